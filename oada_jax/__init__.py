@@ -1,0 +1,20 @@
+"""Few-shot named-entity recognition with order-agnostic data augmentation."""
+
+from typing import TYPE_CHECKING, Any
+
+from oada_jax.document import Document, Entity
+from oada_jax.errors import OadaError
+
+if TYPE_CHECKING:
+    from oada_jax.tagger import Tagger
+
+__all__ = ["Document", "Entity", "OadaError", "Tagger"]
+
+
+def __getattr__(name: str) -> Any:
+    # Tagger brings in JAX, which a program that only reads files should not wait for.
+    if name == "Tagger":
+        from oada_jax.tagger import Tagger
+
+        return Tagger
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Corpora, file formats, K-shot sampling and windows. Nothing here imports JAX."""

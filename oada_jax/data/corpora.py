@@ -1,0 +1,100 @@
+"""Corpora by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from oada_jax.data.columns import read_columns
+from oada_jax.data.downloads import corpus_file, data_folder, sources
+from oada_jax.data.jsonl import read_jsonl
+from oada_jax.data.nested import read_nested
+from oada_jax.data.sampling import hold_out, sample_shots, shuffled
+from oada_jax.data.tfds import read_tfds
+from oada_jax.document import Document
+from oada_jax.errors import OadaError
+from oada_jax.settings import DataSettings
+
+
+@dataclass(frozen=True)
+class Corpus:
+    read: Callable[[str], list[Document]]  # From "train", "dev" or "test".
+    pretokenized: bool = True
+    # From (k, split) to a public few-shot sample, or to None where there is none.
+    public_shots: Callable[[int, int], list[Document] | None] = lambda k, split: None
+
+    def training_set(self, settings: DataSettings) -> list[Document]:
+        if settings.k == 0:
+            return self.read("train")
+        public = self.public_shots(settings.k, settings.split)
+        return public or sample_shots(self.read("train"), settings.k, settings.split)
+
+    def evaluation_set(self, settings: DataSettings) -> list[Document]:
+        documents = self.read(settings.evaluate_on)
+        if not documents:
+            raise OadaError(f"The {settings.evaluate_on} set of {settings.corpus} is empty.")
+        return hold_out(documents, settings.evaluate_size or len(documents))[1]
+
+
+def find_corpus(name: str) -> Corpus:
+    if name.startswith("tfds:"):
+        return Corpus(partial(read_tfds, name.removeprefix("tfds:")))
+    if name not in CORPORA:
+        raise OadaError(f"data.corpus is {name!r}. Choose from: {', '.join(CORPORA)}, tfds:NAME.")
+    return CORPORA[name]
+
+
+def _conll(part: str) -> list[Document]:
+    return read_columns(corpus_file(f"conll2003/{part}.txt"))
+
+
+def _entlm_shots(k: int, split: int) -> list[Document] | None:
+    name = f"conll2003/fewshot/entlm/{k}shot/{split}.txt"
+    return read_columns(corpus_file(name)) if name in sources() else None
+
+
+def _mit_movie(part: str) -> list[Document]:
+    """It has no dev set, so a fixed 15% of train is one."""
+    if part == "test":
+        return read_columns(corpus_file("mit_movie/test.txt"))
+    documents = read_columns(corpus_file("mit_movie/train.txt"))
+    train, dev = hold_out(documents, round(0.15 * len(documents)))
+    return dev if part == "dev" else train
+
+
+def _genia(part: str) -> list[Document]:
+    """Shots come from half of the dev set's abstracts, and the other half is for tuning."""
+    if part == "test":
+        return read_nested(corpus_file("genia/test.jsonl"))
+    sentences = read_nested(corpus_file("genia/dev.jsonl"))
+    abstracts = sorted({sentence.fields["doc_id"] for sentence in sentences})
+    for_tuning = {abstracts[index] for index in shuffled(len(abstracts), "held out")[::2]}
+    return [s for s in sentences if (s.fields["doc_id"] in for_tuning) == (part == "dev")]
+
+
+def _ace(part: str) -> list[Document]:
+    folder = data_folder() / "ace2005"
+    paths = sorted(folder.glob(f"*{part}*"))
+    if len(paths) > 1:
+        names = ", ".join(path.name for path in paths)
+        raise OadaError(f"{folder} has several {part} files ({names}). Keep one.")
+    if not paths:
+        raise OadaError(
+            "ACE-2005 is licensed by the LDC (LDC2006T06) and cannot be downloaded.\n"
+            f"Save your {part} split as {folder / part}.json (or .jsonl, or .data), "
+            "in a layout that docs/data.md lists."
+        )
+    return read_nested(paths[0])
+
+
+def _demo(part: str) -> list[Document]:
+    return read_jsonl(Path(__file__).parent / "demo" / f"{part}.jsonl")
+
+
+CORPORA = {
+    "conll2003": Corpus(_conll, public_shots=_entlm_shots),
+    "mit_movie": Corpus(_mit_movie),
+    "genia": Corpus(_genia),
+    "ace2005": Corpus(_ace),
+    "demo": Corpus(_demo, pretokenized=False),
+}

@@ -1,0 +1,43 @@
+"""What every reader shares: a file's lines, and errors that say where."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import regex
+
+from oada_jax.errors import OadaError
+
+
+def read_lines(path: Path) -> list[str]:
+    try:
+        decoded = charset_normalizer.from_path(path, preemptive_behaviour=False).best()
+    except OSError as error:
+        raise OadaError(f"Cannot read {path}: {error.strerror}.") from error
+    if decoded is None:
+        raise OadaError(f"{path} is not a text file.")
+    # Not str.splitlines, which also breaks at characters that JSON strings may hold.
+    return regex.split(r"\r\n|\r|\n", str(decoded))
+
+
+def read_json_lines(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each record and its place in the file."""
+    for number, line in enumerate(read_lines(path), start=1):
+        if line.strip():
+            with located(path, f"line {number}"):
+                record = json.loads(line)
+            yield f"line {number}", record
+
+
+@contextmanager
+def located(path: Path, place: str) -> Iterator[None]:
+    """Turns a fault in a record into a message that names the file and the place."""
+    try:
+        yield
+    except KeyError as error:
+        raise OadaError(f"{path}, {place}: the field {error} is missing.") from error
+    except (ValueError, TypeError) as error:
+        raise OadaError(f"{path}, {place}: {error}.") from error

@@ -1,0 +1,39 @@
+"""K-shot sampling, and fixed samples for held-out sets."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+
+from oada_jax.document import Document
+
+
+def shuffled(count: int, seed: object) -> list[int]:
+    """A permutation that no release of Python or NumPy can change, since results rest on it."""
+    return sorted(range(count), key=lambda i: hashlib.sha256(f"{seed}/{i}".encode()).digest())
+
+
+def sample_shots(documents: Sequence[Document], k: int, seed: int) -> list[Document]:
+    """The greedy sampler of Yang and Katiyar (2020).
+
+    From the rarest label to the commonest, it adds random sentences that have the label until the
+    sample holds K mentions of it. A label with fewer than K mentions gets them all.
+    """
+    totals = Counter(entity.label for document in documents for entity in document.entities)
+    counts: Counter[str] = Counter()
+    chosen: dict[int, Document] = {}
+    for label in sorted(totals, key=lambda label: (totals[label], label)):
+        for index in shuffled(len(documents), f"{seed}/{label}"):
+            if counts[label] >= k:
+                break
+            labels = [entity.label for entity in documents[index].entities]
+            if label in labels and index not in chosen:
+                chosen[index] = documents[index]
+                counts.update(labels)
+    return list(chosen.values())
+
+
+def hold_out(documents: Sequence[Document], size: int) -> tuple[list[Document], list[Document]]:
+    """The rest, and a fixed random sample of `size`, each in the documents' order."""
+    held = set(shuffled(len(documents), "held out")[:size])
+    rest = [document for index, document in enumerate(documents) if index not in held]
+    return rest, [documents[index] for index in sorted(held)]

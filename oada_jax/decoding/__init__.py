@@ -1,0 +1,1 @@
+"""The compiled decode loop and its constraints."""

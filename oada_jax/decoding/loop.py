@@ -1,0 +1,126 @@
+"""The host's half of decoding: it keeps the pool full, so that no row waits for a longer one.
+
+Prompts go to pools by length, in powers of two, which keeps compilations few. A target that
+outgrows its pool starts again in the next, so nothing is ever cut short.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from oada_jax.decoding.grammar import DONE, Cursor, Grammar, Text
+from oada_jax.decoding.pool import Prompts, admit, empty_pool, run_pool, start_rows
+from oada_jax.models.packing import padded
+from oada_jax.models.seq2seq import Params, Seq2Seq
+
+_SHORTEST_POOL = 32
+_POOL_TOKENS = 4096  # Rows times length.
+
+
+class Prompt(NamedTuple):
+    source: Sequence[int]
+    vocabulary: Sequence[int]  # The token of each symbol.
+    symbols: Sequence[int]  # The passage, as a target would spell it.
+    word_edges: Sequence[int]
+
+
+class Span(NamedTuple):
+    """An entity, in the passage's token offsets."""
+
+    start: int
+    end: int
+    label: int
+    score: float
+
+
+@dataclass(frozen=True)
+class Decoder:
+    model: Seq2Seq
+    params: Params
+    grammar: Grammar
+
+    def decode(
+        self, prompts: Sequence[Prompt], *, end_penalty: float = 0.0
+    ) -> Iterator[tuple[int, list[Span]]]:
+        """Each prompt's index and entities, in the order in which they finish."""
+        waiting: dict[int, deque[tuple[int, Prompt]]] = defaultdict(deque)
+        for index, prompt in enumerate(prompts):
+            length = max(_SHORTEST_POOL, _power_of_two(len(prompt.source)))
+            waiting[length].append((index, prompt))
+        while waiting:
+            length = min(waiting)
+            for index, spans in self._drain(waiting.pop(length), length, float(end_penalty)):
+                if spans is None:
+                    waiting[2 * length].append((index, prompts[index]))
+                else:
+                    yield index, spans
+
+    def _drain(
+        self, queue: deque[tuple[int, Prompt]], length: int, end_penalty: float
+    ) -> Iterator[tuple[int, list[Span] | None]]:
+        size = max(1, min(_POOL_TOKENS // length, _power_of_four(len(queue))))
+        intake = max(1, size // 4)
+        capacity = max(length, intake * length // 2)
+        tenants: dict[int, int] = {}  # The prompt in each occupied slot.
+        pool = cache = None
+
+        while queue or tenants:
+            while queue and size - len(tenants) >= intake:
+                indices, prompts = zip(*_take(queue, intake, capacity), strict=True)
+                arrays = self._arrays(prompts, intake, length)
+                rows = start_rows(self.model, self.params, self.grammar, arrays, capacity)
+                if pool is None:
+                    pool, cache = empty_pool(self.model, rows, size)
+                slots = [slot for slot in range(size) if slot not in tenants][: len(indices)]
+                pool = admit(pool, rows, padded([slots], intake, fill=size)[0])
+                tenants.update(zip(slots, indices, strict=True))
+
+            until_idle = intake if queue else size
+            pool, cache = run_pool(
+                self.model, self.params, self.grammar, pool, cache, end_penalty, until_idle
+            )
+            cursor, position = jax.device_get((pool.cursor, pool.position))
+            for slot in list(tenants):
+                if cursor.state[slot] == DONE:
+                    yield tenants.pop(slot), _spans(cursor, slot)
+                elif position[slot] == length:
+                    yield tenants.pop(slot), None
+
+    def _arrays(self, prompts: Sequence[Prompt], rows: int, length: int) -> Prompts:
+        prompts = [*prompts, *[Prompt([], [], [], [0])] * (rows - len(prompts))]
+        edges = np.zeros((rows, length + 1), bool)
+        for row, prompt in enumerate(prompts):
+            edges[row, list(prompt.word_edges)] = True
+        symbols = padded([prompt.symbols for prompt in prompts], length, fill=-1)
+        choices = self.grammar.moves.shape[1] + length
+        return Prompts(
+            source=padded([prompt.source for prompt in prompts], length),
+            source_lengths=np.array([len(prompt.source) for prompt in prompts], np.int32),
+            vocabulary=padded([prompt.vocabulary for prompt in prompts], choices, fill=-1),
+            text=Text(symbols, starts_word=edges[:, :-1] & (symbols >= 0), ends_word=edges[:, 1:]),
+        )
+
+
+def _take(queue: deque[tuple[int, Prompt]], most: int, tokens: int) -> list[tuple[int, Prompt]]:
+    taken: list[tuple[int, Prompt]] = []
+    while queue and len(taken) < most and len(queue[0][1].source) <= tokens:
+        taken.append(queue.popleft())
+        tokens -= len(taken[-1][1].source)
+    return taken
+
+
+def _spans(cursor: Cursor, slot: int) -> list[Span]:
+    columns = (column[slot, : cursor.found_count[slot]].tolist() for column in cursor.found)
+    return [Span(*row) for row in zip(*columns, strict=True)]
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << (at_least - 1).bit_length()
+
+
+def _power_of_four(at_least: int) -> int:
+    return 4 ** (((at_least - 1).bit_length() + 1) // 2)

@@ -1,0 +1,103 @@
+"""The compiled half of decoding: a pool of rows, each at its own step of its own target."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from oada_jax.decoding.grammar import (
+    DONE,
+    Cursor,
+    Grammar,
+    Text,
+    advance,
+    allowed,
+    select,
+    start_cursor,
+)
+from oada_jax.models.seq2seq import Params, Seq2Seq
+from oada_jax.models.stack import Cache, Memory
+
+
+class Prompts(NamedTuple):
+    source: Int[Array, "rows length"]
+    source_lengths: Int[Array, "rows"]
+    vocabulary: Int[Array, "rows choices"]
+    text: Text
+
+
+class Rows(NamedTuple):
+    """Everything about a row but its cache, whose stale entries the causal mask hides."""
+
+    memory: Memory
+    vocabulary: Int[Array, "rows choices"]
+    text: Text
+    cursor: Cursor
+    token: Int[Array, "rows"]
+    position: Int[Array, "rows"]
+
+    @property
+    def busy(self) -> Bool[Array, "rows"]:
+        """A row stops when it is done or its cache, as long as its source may be, is full."""
+        return (self.cursor.state != DONE) & (self.position < self.text.symbols.shape[1])
+
+
+@partial(jax.jit, static_argnames=("model", "capacity"))
+def start_rows(
+    model: Seq2Seq, params: Params, grammar: Grammar, prompts: Prompts, capacity: int
+) -> Rows:
+    memory = model.with_params(params).encode(
+        prompts.source, prompts.source_lengths, capacity=capacity
+    )
+    count, length = prompts.source.shape
+    cursor = jax.vmap(lambda: start_cursor(grammar, length, length), axis_size=count)()
+    token = jnp.full(count, model.architecture.decoder_start_token, int)
+    return Rows(memory, prompts.vocabulary, prompts.text, cursor, token, jnp.zeros(count, int))
+
+
+@partial(jax.jit, static_argnames=("model", "size"))
+def empty_pool(model: Seq2Seq, like: Rows, size: int) -> tuple[Rows, Cache]:
+    pool = jax.tree.map(lambda x: jnp.zeros_like(x, shape=(size, *x.shape[1:])), like)
+    pool = pool._replace(cursor=pool.cursor._replace(state=pool.cursor.state + DONE))
+    return pool, model.empty_cache(size, like.text.symbols.shape[1])
+
+
+@partial(jax.jit, donate_argnames="pool")
+def admit(pool: Rows, new: Rows, slots: Int[Array, "new"]) -> Rows:
+    """A row whose slot is out of range is left out."""
+    return jax.tree.map(lambda old, x: old.at[slots].set(x, mode="drop"), pool, new)
+
+
+@partial(jax.jit, static_argnames="model", donate_argnames=("pool", "cache"))
+def run_pool(
+    model: Seq2Seq,
+    params: Params,
+    grammar: Grammar,
+    pool: Rows,
+    cache: Cache,
+    end_penalty: Float[Array, ""] | float,
+    until_idle: Int[Array, ""] | int,
+) -> tuple[Rows, Cache]:
+    """Greedy steps until that many rows are idle."""
+    network = model.with_params(params)
+    is_end = pool.vocabulary == model.architecture.end_token
+
+    def choose(logits: Array, text: Text, cursor: Cursor, is_end: Array) -> tuple[Array, Cursor]:
+        logits = jnp.where(allowed(grammar, text, cursor, len(logits)), logits, -1e9)
+        symbol = jnp.argmax(logits - end_penalty * is_end)
+        return symbol, advance(grammar, text, cursor, symbol, jax.nn.log_softmax(logits)[symbol])
+
+    def step(carry: tuple[Rows, Cache]) -> tuple[Rows, Cache]:
+        rows, cache = carry
+        hidden, cache = network.decode_step(rows.token, rows.position, rows.memory, cache)
+        logits = network.logits(hidden, rows.vocabulary)[:, 0]
+        symbol, cursor = jax.vmap(choose)(logits, rows.text, rows.cursor, is_end)
+        token = jnp.take_along_axis(rows.vocabulary, symbol[:, None], axis=1)[:, 0]
+        cursor, token, position = jax.vmap(select)(
+            rows.busy, (cursor, token, rows.position + 1), (rows.cursor, rows.token, rows.position)
+        )
+        return rows._replace(cursor=cursor, token=token, position=position), cache
+
+    return jax.lax.while_loop(lambda c: jnp.sum(~c[0].busy) < until_idle, step, (pool, cache))

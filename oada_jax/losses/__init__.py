@@ -1,0 +1,1 @@
+"""Cross entropy, OADA-XE and its assignments: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""BART and T5 over shared layers, and their pretrained weights."""

@@ -1,0 +1,77 @@
+"""The one attention: self or cross, over a whole sequence or a step at a time."""
+
+import math
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from oada_jax.models.dropout import Dropout
+from oada_jax.models.layers import Layer
+from oada_jax.models.matmul import matmul
+from oada_jax.models.packing import Packing
+
+
+class KeyValues(NamedTuple):
+    keys: Float[Array, "batch heads keys head_width"]
+    values: Float[Array, "batch heads keys head_width"]
+
+    def write(self, new: "KeyValues", positions: Int[Array, "batch queries"]) -> "KeyValues":
+        rows = jnp.arange(len(positions))[:, None]
+        return jax.tree.map(
+            lambda old, new: old.at[rows, :, positions].set(new.swapaxes(1, 2)), self, new
+        )
+
+
+def mask_bias(visible: Bool[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Finite, so that a row of nothing but padding gives no NaN."""
+    return jnp.where(visible, 0.0, -1e9)
+
+
+class HeadsLayer(Layer):
+    @nn.nowrap
+    def heads(
+        self, name: str, x: Float[Array, "tokens width"], packing: Packing
+    ) -> Float[Array, "batch heads length head_width"]:
+        heads, head_width = self.architecture.heads, self.architecture.head_width
+        projected = self.dense(name, x, heads * head_width).reshape(-1, heads, head_width)
+        return packing.unpack(projected).swapaxes(1, 2)
+
+
+class KeyValueProjection(HeadsLayer):
+    @nn.compact
+    def __call__(self, x: Float[Array, "tokens width"], packing: Packing) -> KeyValues:
+        return KeyValues(self.heads("key", x, packing), self.heads("value", x, packing))
+
+
+class Attention(HeadsLayer):
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "tokens width"],
+        packing: Packing,
+        context: KeyValues,
+        bias: Float[Array, "#batch #heads #queries keys"],
+        dropout: Dropout,
+    ) -> Float[Array, "tokens width"]:
+        queries = self.heads("query", x, packing) * self.architecture.attention_scale
+        scores = matmul(queries, context.keys, transpose_right=True) + bias
+        weights = dropout(jax.nn.softmax(scores), self.place())
+        mixed = packing.pack(matmul(weights, context.values).swapaxes(1, 2))
+        return self.dense("output", mixed.reshape(len(x), -1), self.architecture.width)
+
+
+def relative_bucket(
+    distance: Int[Array, "*shape"], *, buckets: int, max_distance: int, causal: bool
+) -> Int[Array, "*shape"]:
+    """T5's bucket for (key position - query position): exact nearby, logarithmic further out."""
+    if not causal:
+        buckets //= 2
+    ahead = 0 if causal else buckets * (distance > 0)
+    gap = jnp.maximum(-distance, 0) if causal else jnp.abs(distance)
+    exact = buckets // 2
+    spread = jnp.log(jnp.maximum(gap, 1) / exact) / math.log(max_distance / exact)
+    far = jnp.minimum(exact + (spread * (buckets - exact)).astype(int), buckets - 1)
+    return ahead + jnp.where(gap < exact, gap, far)

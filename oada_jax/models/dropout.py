@@ -1,0 +1,39 @@
+"""Dropout whose masks come from an integer hash, which fuses into the surrounding loop.
+
+`jax.random` materialises each mask, at about 3 ns a value on a CPU: a fifth of a training step.
+"""
+
+import zlib
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, UInt32
+
+
+class Dropout(NamedTuple):
+    """One pass's randomness. Call it with an array and the name of its place in the network."""
+
+    rate: float = 0.0
+    seed: UInt32[Array, ""] | int = 0
+
+    def __call__(self, x: Float[Array, "*shape"], place: str) -> Float[Array, "*shape"]:
+        if self.rate == 0:
+            return x
+        counter = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape)
+        bits = _scramble(counter * jnp.uint32(0x9E3779B9) + self.fold_in(place).seed)
+        return jnp.where(bits >= jnp.uint32(self.rate * 2**32), x / (1 - self.rate), 0)
+
+    def fold_in(self, name: str | Array) -> "Dropout":
+        """An independent stream."""
+        salt = zlib.crc32(name.encode()) if isinstance(name, str) else name
+        return self._replace(seed=_scramble(_scramble(jnp.uint32(self.seed)) + jnp.uint32(salt)))
+
+
+def _scramble(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
+    """MurmurHash3's finaliser: each input bit flips about half of the output bits."""
+    x = (x ^ (x >> 16)) * jnp.uint32(0x85EBCA6B)
+    x = (x ^ (x >> 13)) * jnp.uint32(0xC2B2AE35)
+    return x ^ (x >> 16)
+
+
+NO_DROPOUT = Dropout()

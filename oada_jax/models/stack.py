@@ -1,0 +1,134 @@
+"""A stack of transformer blocks, which serves as an encoder or as a decoder."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from oada_jax.models.attention import (
+    Attention,
+    KeyValueProjection,
+    KeyValues,
+    mask_bias,
+    relative_bucket,
+)
+from oada_jax.models.dropout import Dropout
+from oada_jax.models.layers import FeedForward, Layer
+from oada_jax.models.packing import Packing
+
+Cache = tuple[KeyValues, ...]
+
+
+class Memory(NamedTuple):
+    """An encoded source, already projected for each decoder layer's cross-attention."""
+
+    layers: tuple[KeyValues, ...]
+    bias: Float[Array, "batch 1 1 source"]
+
+
+class Pass(NamedTuple):
+    """What all the blocks of one pass share."""
+
+    packing: Packing
+    positions: Int[Array, "#batch queries"]
+    bias: Float[Array, "#batch #heads #queries keys"]
+    dropout: Dropout
+
+
+class Block(Layer):
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "tokens width"],
+        shared: Pass,
+        cached: KeyValues | None,
+        source: tuple[KeyValues, Array] | None,
+    ) -> tuple[Float[Array, "tokens width"], KeyValues]:
+        packing, positions, bias, dropout = shared
+
+        y = self._enter("self_norm", x)
+        context = self.child(KeyValueProjection, "self_context")(y, packing)
+        if cached is not None:
+            context = cached.write(context, positions)
+        y = self.child(Attention, "self_attention")(y, packing, context, bias, dropout)
+        x = self._leave("self_norm", x, y, dropout)
+
+        if source is not None:
+            y = self._enter("cross_norm", x)
+            y = self.child(Attention, "cross_attention")(y, packing, *source, dropout)
+            x = self._leave("cross_norm", x, y, dropout)
+
+        y = self.child(FeedForward, "feed_forward")(self._enter("feed_forward_norm", x), dropout)
+        return self._leave("feed_forward_norm", x, y, dropout), context
+
+    @nn.nowrap
+    def _enter(self, norm: str, x: Array) -> Array:
+        return self.norm(norm, x) if self.architecture.pre_norm else x
+
+    @nn.nowrap
+    def _leave(self, norm: str, residual: Array, y: Array, dropout: Dropout) -> Array:
+        x = residual + dropout(y, self.place(norm))
+        return x if self.architecture.pre_norm else self.norm(norm, x)
+
+
+class Stack(Layer):
+    layers: int = 0
+    causal: bool = False
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "tokens width"],
+        shared: Pass,
+        memory: Memory | None = None,
+        cache: Cache | None = None,
+    ) -> tuple[Float[Array, "tokens width"], Cache]:
+        shape = self.architecture
+        if shape.absolute_positions:
+            x += self._absolute_positions(shared)
+        else:
+            shared = shared._replace(bias=shared.bias + self._relative_bias(shared))
+        if not shape.pre_norm:
+            x = self.norm("norm", x)
+        x = shared.dropout(x, self.place("input"))
+
+        contexts = []
+        for index in range(self.layers):
+            cached = cache[index] if cache else None
+            source = (memory.layers[index], memory.bias) if memory else None
+            x, context = self.child(Block, f"block_{index}")(x, shared, cached, source)
+            contexts.append(context)
+
+        if shape.pre_norm:
+            x = shared.dropout(self.norm("norm", x), self.place("output"))
+        return x, tuple(contexts)
+
+    @nn.nowrap
+    def _absolute_positions(self, shared: Pass) -> Float[Array, "tokens width"]:
+        shape = self.architecture
+        rows = shape.absolute_positions + shape.position_offset
+        table = self.param("positions", nn.initializers.normal(0.02), (rows, shape.width))
+        positions = jnp.broadcast_to(shared.positions, shared.packing.token_of_cell.shape)
+        # A target that outruns the table reuses its last row rather than being cut.
+        return table.at[shared.packing.pack(positions) + shape.position_offset].get(mode="clip")
+
+    @nn.nowrap
+    def _relative_bias(self, shared: Pass) -> Float[Array, "#batch heads queries keys"]:
+        shape = self.architecture
+        table = self.param(
+            "positions", nn.initializers.normal(0.02), (shape.relative_buckets, shape.heads)
+        )
+        buckets = relative_bucket(
+            jnp.arange(shared.bias.shape[-1]) - shared.positions[..., None],
+            buckets=shape.relative_buckets,
+            max_distance=shape.relative_max_distance,
+            causal=self.causal,
+        )
+        return jnp.moveaxis(table[buckets], -1, 1)
+
+
+def causal_bias(
+    positions: Int[Array, "batch queries"], keys: int
+) -> Float[Array, "batch 1 queries keys"]:
+    return mask_bias(jnp.arange(keys) <= positions[:, None, :, None])

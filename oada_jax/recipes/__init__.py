@@ -1,0 +1,1 @@
+"""Ways to get from labelled documents to a tagger."""

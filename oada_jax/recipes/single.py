@@ -1,0 +1,69 @@
+"""One model, fine-tuned with OADA."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from oada_jax.document import Document, labels_of
+from oada_jax.errors import OadaError
+from oada_jax.models.pretrained import load_backbone
+from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, type_orders
+from oada_jax.runtime import matmul_dtype
+from oada_jax.schemes.labels import label_names
+from oada_jax.schemes.text import Task, TextScheme
+from oada_jax.settings import Settings
+from oada_jax.tagger import Tagger, decoding_orders
+from oada_jax.training.loop import Trainer, TrainReport, train
+from oada_jax.training.schedule import Schedule
+
+
+def fit(
+    documents: Sequence[Document],
+    settings: Settings,
+    *,
+    pretokenized: bool = False,
+    workdir: Path | None = None,
+) -> tuple[Tagger, TrainReport]:
+    task = make_task(documents, settings, pretokenized=pretokenized)
+    decoding_orders(
+        tuple(task.names), settings.predict
+    )  # A mistake here should not wait for training.
+    model, params, subwords = load_backbone(
+        settings.model.backbone, matmul_dtype(settings.model.dtype)
+    )
+    scheme = TextScheme(task, subwords, model.architecture)
+    schedule = make_schedule(documents, scheme, settings)
+    trainer = Trainer(
+        model, params, schedule, settings, settings.train.steps_for(schedule.passages)
+    )
+    del params
+    report = train(trainer, settings, workdir)
+    return Tagger(model, trainer.params, scheme, settings.predict), report
+
+
+def make_task(documents: Sequence[Document], settings: Settings, *, pretokenized: bool) -> Task:
+    labels = labels_of(documents)
+    if not labels:
+        raise OadaError("The training documents have no entities to learn from.")
+    return Task(
+        names=label_names(labels, settings.model.label_names),
+        nested=any(document.has_overlaps for document in documents),
+        pretokenized=pretokenized,
+        instructions=settings.oada.instructions,
+    )
+
+
+def make_schedule(
+    documents: Sequence[Document], scheme: TextScheme, settings: Settings
+) -> Schedule:
+    """Every passage under every order: the augmented dataset, made as it is needed."""
+    passages = [passage for document in documents for passage in scheme.passages(document)]
+    orders = [LEFT_TO_RIGHT]
+    if settings.oada.augmentation:
+        orders += type_orders(scheme.labels, settings.seed, settings.oada.permutations)
+    return Schedule(
+        lambda passage, order: scheme.pair(passages[passage], orders[order]),
+        passages=len(passages),
+        variants=len(orders),
+        batch_size=settings.train.batch_size,
+        seed=settings.seed,
+    )

@@ -1,0 +1,1 @@
+"""How entities become a network's targets, and come back."""

@@ -1,0 +1,146 @@
+"""The `text` scheme: entities are written out as words.
+
+    source   person place: From Leeds to York and back to Leeds, said Ana.
+    target   Ana is a person, Leeds again is a place, York is a place, Leeds is a place,
+
+Each "again" passes over one earlier occurrence of the mention, so a target names positions. Inside
+a mention, a token that would read as this syntax is written as the unknown token.
+
+A target is spelt in symbols: indices into the pair's own small vocabulary, which is the scheme's
+tokens and then the passage's. The softmax runs over those alone.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+
+from oada_jax.decoding.grammar import Grammar, build_grammar
+from oada_jax.decoding.loop import Prompt
+from oada_jax.document import Document, Entity
+from oada_jax.errors import OadaError
+from oada_jax.models.architecture import Architecture
+from oada_jax.models.subwords import Subwords
+from oada_jax.preprocessing.orders import Order, instruction, rearrange
+from oada_jax.schemes.passages import WINDOW_TOKENS, Passage, split_passages
+from oada_jax.training.batches import Pair
+
+_LABEL_WORDING = " is a {},"
+_INSTRUCTION_WORDING = " {}:"
+_OCCURRENCE_MARK = " again"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """What a tagger was trained to do, which prediction must repeat."""
+
+    names: Mapping[str, str]  # Each label's plain words.
+    nested: bool  # Whether entities may overlap.
+    pretokenized: bool  # Whether entities start and end only at whitespace.
+    instructions: bool
+
+
+class TextScheme:
+    def __init__(self, task: Task, subwords: Subwords, architecture: Architecture) -> None:
+        self.task, self.subwords, self.architecture = task, subwords, architecture
+        self.labels = tuple(task.names)
+        self._names = _distinct_names(task.names, subwords)
+        endings = [_ending(self._names[label], subwords) for label in self.labels]
+        end, mark = architecture.end_token, subwords.encode(_OCCURRENCE_MARK)[-1]
+        self._reserved = {end, mark, *(ending[0] for ending in endings)}
+
+        own_tokens = dict.fromkeys([end, mark, *architecture.opening_tokens, *chain(*endings)])
+        self._symbols = {token: symbol for symbol, token in enumerate(own_tokens)}
+        self._end, self._mark = self._symbols[end], self._symbols[mark]
+        self._opening = [self._symbols[token] for token in architecture.opening_tokens]
+        self._endings = {
+            label: [self._symbols[token] for token in ending]
+            for label, ending in zip(self.labels, endings, strict=True)
+        }
+        self._check_source_fits()
+
+    def grammar(self) -> Grammar:
+        return build_grammar(
+            opening=self._opening,
+            endings=list(self._endings.values()),
+            mark=self._mark,
+            end=self._end,
+            nested=self.task.nested,
+        )
+
+    def passages(self, document: Document) -> list[Passage]:
+        return split_passages(document, self.subwords, pretokenized=self.task.pretokenized)
+
+    def prompt(self, passage: Passage, order: Order) -> Prompt:
+        symbol_of = dict(self._symbols)
+        symbols = [
+            symbol_of.setdefault(
+                self.subwords.unknown if token in self._reserved else token, len(symbol_of)
+            )
+            for token in passage.tokens
+        ]
+        return Prompt(
+            source=[*self._prefix(order), *passage.tokens, self.architecture.end_token],
+            vocabulary=list(symbol_of),
+            symbols=symbols,
+            word_edges=passage.word_edges,
+        )
+
+    def pair(self, passage: Passage, order: Order) -> Pair:
+        prompt = self.prompt(passage, order)
+        groups = rearrange(passage.entities, order)
+        return Pair(
+            source=prompt.source,
+            vocabulary=prompt.vocabulary,
+            opening=self._opening,
+            entities=[self._spell(entity, prompt) for entity in chain(*groups)],
+            closing=[self._end],
+            groups=tuple(index for index, group in enumerate(groups) for _ in group),
+        )
+
+    def _prefix(self, order: Order) -> tuple[int, ...]:
+        if not self.task.instructions:
+            return self.architecture.opening_tokens
+        words = _INSTRUCTION_WORDING.format(instruction(order, self._names))
+        return self.architecture.opening_tokens + self.subwords.encode(words)
+
+    def _spell(self, entity: Entity, prompt: Prompt) -> list[int]:
+        mention = prompt.symbols[entity.start : entity.end]
+        edges = set(prompt.word_edges)
+        earlier = sum(
+            start + len(mention) in edges
+            and prompt.symbols[start : start + len(mention)] == mention
+            for start in edges
+            if start < entity.start
+        )
+        return [*mention, *[self._mark] * earlier, *self._endings[entity.label]]
+
+    def _check_source_fits(self) -> None:
+        needed = len(self._prefix(self.labels)) + WINDOW_TOKENS + 1
+        if 0 < self.architecture.absolute_positions < needed:
+            raise OadaError(
+                f"The names of {len(self.labels)} labels and a window of text need {needed} "
+                f"positions, and the backbone has {self.architecture.absolute_positions}. "
+                "Shorten the names, or switch oada.instructions off."
+            )
+
+
+def _ending(name: str, subwords: Subwords) -> tuple[int, ...]:
+    return subwords.encode(_LABEL_WORDING.format(name))
+
+
+def _distinct_names(names: Mapping[str, str], subwords: Subwords) -> dict[str, str]:
+    """Numbers a name that the backbone cannot tell from another, as T5 cannot any two in kanji."""
+    distinct, endings = {}, []
+    for label, name in names.items():
+        for candidate in chain([name], (f"{number} {name}" for number in count(2))):
+            ending = _ending(candidate, subwords)
+            if not any(_share_prefix(ending, other) for other in endings):
+                break
+        distinct[label] = candidate
+        endings.append(ending)
+    return distinct
+
+
+def _share_prefix(left: Sequence[int], right: Sequence[int]) -> bool:
+    """Whether one is the start of the other."""
+    return all(a == b for a, b in zip(left, right, strict=False))

@@ -1,0 +1,127 @@
+"""Every setting of a run, with its default. `configs/base.py` presents these as a config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+from oada_jax.errors import OadaError
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings:
+    corpus: str = "conll2003"  # A name in data/corpora.py, or "tfds:NAME".
+    k: int = 5  # Mentions of each label to train on; 0 takes the whole training set.
+    split: int = 1  # Which draw of the shots.
+    evaluate_on: str = "test"  # "dev" while choosing settings.
+    evaluate_size: int = 0  # Score a fixed sample of this many sentences; 0 scores them all.
+
+    def __post_init__(self) -> None:
+        _at_least(0, "data", k=self.k, split=self.split, evaluate_size=self.evaluate_size)
+        _one_of(("test", "dev"), "data.evaluate_on", self.evaluate_on)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    backbone: str = "facebook/bart-base"  # A Hugging Face name or a folder.
+    scheme: str = "text"
+    dropout: float = 0.1
+    dtype: str = "auto"  # Of matmul operands. "auto" is bfloat16 where the hardware has it.
+    # Plain words for labels. A label that is left out gets a name derived from itself.
+    label_names: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _one_of(("text",), "model.scheme", self.scheme)
+        _one_of(("auto", "bfloat16", "float32"), "model.dtype", self.dtype)
+        _require(0 <= self.dropout < 1, "model.dropout must be at least 0 and below 1.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OadaSettings:
+    augmentation: bool = True  # Train on type orders as well as left to right.
+    instructions: bool = True  # Tell the model the order.
+    xe: bool = True  # Anneal from cross entropy to OADA-XE.
+    permutations: int | None = None  # Type orders. Default: all up to 24, otherwise 20.
+    assignment: str = "exact"
+    temperature: float = 0.0  # Of `exact`. 0 is the paper's Equation 2.
+    sinkhorn_temperature: float = 1.0
+
+    def __post_init__(self) -> None:
+        _one_of(("exact", "hungarian", "sinkhorn"), "oada.assignment", self.assignment)
+        _at_least(0, "oada", temperature=self.temperature)
+        _at_least(1, "oada", permutations=self.permutations)
+        _require(self.sinkhorn_temperature > 0, "oada.sinkhorn_temperature must be above 0.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings:
+    steps: int | None = None  # Default: grows with the training set; see `steps_for`.
+    batch_size: int = 8  # Pairs in an update, over all devices.
+    learning_rate: float = 5e-5  # The peak, reached after the warm-up and decayed linearly to 0.
+    warmup: float = 0.1  # As a share of the steps.
+    weight_decay: float = 0.01
+    max_gradient_norm: float = 1.0
+    checkpoint_every: int = 200  # The last step is saved too. 0 saves no checkpoint.
+
+    def __post_init__(self) -> None:
+        _at_least(1, "train", steps=self.steps, batch_size=self.batch_size)
+        _at_least(0, "train", learning_rate=self.learning_rate, weight_decay=self.weight_decay)
+        _at_least(0, "train", checkpoint_every=self.checkpoint_every)
+        _require(0 <= self.warmup < 1, "train.warmup must be at least 0 and below 1.")
+        _require(self.max_gradient_norm > 0, "train.max_gradient_norm must be above 0.")
+
+    def steps_for(self, passages: int) -> int:
+        return self.steps or round(35 * passages**0.5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictSettings:
+    order: str = ""  # All the labels, joined by commas. Default: from left to right.
+    votes: int = 1  # Above 1, decode under this many type orders and keep the majority's entities.
+    end_penalty: float = 3.0  # Taken from the end token's logit: more recall, less precision.
+
+    def __post_init__(self) -> None:
+        _at_least(1, "predict", votes=self.votes)
+        _require(not self.order or self.votes == 1, "Set predict.order or predict.votes, not both.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    seed: int = 0
+    data: DataSettings = field(default_factory=DataSettings)
+    model: ModelSettings = field(default_factory=ModelSettings)
+    oada: OadaSettings = field(default_factory=OadaSettings)
+    train: TrainSettings = field(default_factory=TrainSettings)
+    predict: PredictSettings = field(default_factory=PredictSettings)
+
+    def __post_init__(self) -> None:
+        _require(self.seed >= 0, "seed must be at least 0.")
+
+    @staticmethod
+    def from_dict(values: Mapping[str, Any]) -> "Settings":
+        return _build(Settings, values, "")
+
+
+def _build(section: Any, values: Mapping[str, Any], prefix: str) -> Any:
+    types = {entry.name: entry.type for entry in fields(section)}
+    for key in values:
+        _require(key in types, f"{prefix}{key} is not a setting. Choose from: {', '.join(types)}.")
+    return section(
+        **{
+            key: _build(types[key], value, f"{key}.") if is_dataclass(types[key]) else value
+            for key, value in values.items()
+        }
+    )
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise OadaError(message)
+
+
+def _one_of(choices: tuple[str, ...], key: str, value: str) -> None:
+    _require(value in choices, f"{key} is {value!r}. Choose from: {', '.join(choices)}.")
+
+
+def _at_least(minimum: int, section: str, **values: float | None) -> None:
+    for key, value in values.items():
+        _require(value is None or value >= minimum, f"{section}.{key} must be at least {minimum}.")

@@ -1,0 +1,1 @@
+"""Batches, the compiled step, the loop, devices and checkpoints."""

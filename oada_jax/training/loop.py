@@ -1,0 +1,107 @@
+"""The one training loop."""
+
+import math
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from tqdm.auto import tqdm
+
+from oada_jax.errors import OadaError
+from oada_jax.models.seq2seq import Params, Seq2Seq
+from oada_jax.settings import Settings
+from oada_jax.training import devices
+from oada_jax.training.batches import Batch, BatchShape, make_batch
+from oada_jax.training.checkpoints import Checkpoints
+from oada_jax.training.metrics import MetricsLog
+from oada_jax.training.schedule import Schedule, deal
+from oada_jax.training.step import Constants, TrainState, make_optimizer, make_step
+
+
+class TrainReport(NamedTuple):
+    steps: int
+    resumed_from: int
+    first_step_seconds: float | None  # Mostly compilation.
+    pairs_per_second: float | None  # Over the other steps.
+
+
+class Trainer:
+    """A run's state and its compiled step. It consumes `params`; the vocabulary stays frozen."""
+
+    def __init__(
+        self, model: Seq2Seq, params: Params, schedule: Schedule, settings: Settings, steps: int
+    ) -> None:
+        self._schedule, self._seed = schedule, settings.seed
+        self.steps = steps
+        self.shape = BatchShape.fitting(
+            hand
+            for step in range(steps)
+            for hand in deal(schedule.pairs(step), devices.device_count())
+        )
+        trainable = dict(params)
+        frozen = {"vocabulary": trainable.pop("vocabulary")}
+        moments = jax.jit(make_optimizer(settings.train).init)(trainable)
+        self.state = devices.replicate(TrainState(np.int32(0), trainable, moments))
+        self._constants = devices.replicate(
+            Constants(
+                frozen,
+                seed=np.uint32(settings.seed % 2**32),
+                steps=np.int32(steps),
+                learning_rate=np.float32(settings.train.learning_rate),
+            )
+        )
+        self._step = make_step(model, settings, self.shape)
+
+    @property
+    def params(self) -> Params:
+        return devices.unreplicate({**self._constants.frozen, **self.state.params})
+
+    def batch(self, step: int) -> Batch:
+        hands = deal(self._schedule.pairs(step), devices.device_count())
+        return devices.stack([make_batch(hand, self.shape, self._seed) for hand in hands])
+
+    def update(self) -> dict[str, float]:
+        """Takes the next step and returns its metrics."""
+        batch = self.batch(int(self.state.step))
+        self.state, metrics = self._step(self.state, self._constants, batch)
+        return {name: value.item() for name, value in jax.device_get(metrics).items()}
+
+
+def train(trainer: Trainer, settings: Settings, workdir: Path | None = None) -> TrainReport:
+    """Runs to the last step. With a workdir it logs and saves there, and resumes from there."""
+    every = settings.train.checkpoint_every
+    with ExitStack() as stack:
+        checkpoints = None
+        if workdir and every:
+            checkpoints = stack.enter_context(Checkpoints(workdir / "checkpoints"))
+            trainer.state = checkpoints.restore(trainer.state)
+        done = int(trainer.state.step)
+        log = MetricsLog(workdir / "metrics.jsonl", steps_done=done) if workdir else None
+        bar = stack.enter_context(
+            tqdm(desc="train", unit="step", initial=done, total=trainer.steps)
+        )
+
+        seconds = []
+        for step in range(done + 1, trainer.steps + 1):
+            started = time.perf_counter()
+            metrics = trainer.update()
+            seconds.append(time.perf_counter() - started)
+            if not math.isfinite(metrics["loss"]):
+                raise OadaError(
+                    f"The loss is {metrics['loss']} at step {step}. Try a lower "
+                    "train.learning_rate, or model.dtype=float32."
+                )
+            if log:
+                log.write(step, metrics)
+            if checkpoints and (step % every == 0 or step == trainer.steps):
+                checkpoints.save(trainer.state)
+            if step == done + 1:
+                bar.unpause()  # Keeps compilation out of the estimate of time left.
+            bar.set_postfix(loss=f"{metrics['loss']:.3f}", refresh=False)
+            bar.update()
+
+    rate = settings.train.batch_size / np.mean(seconds[1:]).item() if seconds[1:] else None
+    return TrainReport(trainer.steps, done, seconds[0] if seconds else None, rate)
