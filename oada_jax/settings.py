@@ -53,6 +53,20 @@ class OadaSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PerturbSettings:
+    """Chances, at each visit to a training sentence. With all at 0, the data is the paper's."""
+
+    crop: float = 0.5  # Of keeping only a run of its words.
+    erase: float = 0.1  # Of deleting its entities.
+    join: float = 0.6  # Otherwise, of appending another sentence.
+    swap: float = 0.5  # For each token of an entity, of becoming a similar token.
+
+    def __post_init__(self) -> None:
+        for key, chance in vars(self).items():
+            _require(0 <= chance <= 1, f"perturb.{key} must be between 0 and 1.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class TrainSettings:
     steps: int | None = None  # Default: grows with the training set; see `steps_for`.
     batch_size: int = 8  # Pairs in an update, over all devices.
@@ -70,7 +84,7 @@ class TrainSettings:
         _require(self.max_gradient_norm > 0, "train.max_gradient_norm must be above 0.")
 
     def steps_for(self, passages: int) -> int:
-        return self.steps or round(35 * passages**0.5)
+        return self.steps or round(30 * passages**0.62)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +104,7 @@ class Settings:
     data: DataSettings = field(default_factory=DataSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
     oada: OadaSettings = field(default_factory=OadaSettings)
+    perturb: PerturbSettings = field(default_factory=PerturbSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
     predict: PredictSettings = field(default_factory=PredictSettings)
 

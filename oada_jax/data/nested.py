@@ -10,8 +10,10 @@ import regex
 from oada_jax.data.files import located, read_json_lines, read_lines
 from oada_jax.data.tokens import TokenSpan, from_token_spans
 from oada_jax.document import Document
+from oada_jax.errors import OadaError
 
 _LU_ROTH_SPAN = regex.compile(r"(\d+),(\d+)(?:,\d+,\d+)? (?:G#)?([^\s|]+)")
+_FIELDS = {"id": "sent_id", "doc_id": "doc_id"}
 
 
 def read_nested(path: Path) -> list[Document]:
@@ -31,6 +33,8 @@ def read_nested(path: Path) -> list[Document]:
     for place, record in records:
         with located(path, place):
             documents += _sentences(record) if "sentences" in record else [_sentence(record)]
+    if records and "sentences" in records[0][1]:
+        _check_ends_are_inclusive(path, [record for _, record in records])
     return documents
 
 
@@ -44,9 +48,6 @@ def _sentence(record: dict[str, Any]) -> Document:
     return from_token_spans(record["tokens"], spans, **fields)
 
 
-_FIELDS = {"id": "sent_id", "doc_id": "doc_id"}
-
-
 def _sentences(record: dict[str, Any]) -> Iterator[Document]:
     """BARTNER (`ners`), or DyGIE++ (`ner`), whose offsets run on. Ends are inclusive."""
     restarts = "ners" in record
@@ -55,8 +56,24 @@ def _sentences(record: dict[str, Any]) -> Iterator[Document]:
         record["sentences"], record["ners" if restarts else "ner"], strict=True
     ):
         spans = [(start - offset, end + 1 - offset, label) for start, end, label, *_ in entities]
-        yield from_token_spans(tokens, spans)
+        try:
+            yield from_token_spans(tokens, spans)
+        except ValueError as error:
+            raise ValueError(
+                f"{error}, if ends are inclusive, as they are in this layout"
+            ) from error
         offset += 0 if restarts else len(tokens)
+
+
+def _check_ends_are_inclusive(path: Path, records: list[dict[str, Any]]) -> None:
+    """Some files use these field names with exclusive ends, and would be misread in silence."""
+    sentences = (spans for record in records for spans in record.get("ners", record.get("ner", ())))
+    lengths = [end - start for spans in sentences for start, end, *_ in spans]
+    if len(lengths) >= 50 and min(lengths) > 0:
+        raise OadaError(
+            f"{path}: none of its {len(lengths)} entities is one token long, so its ends look "
+            "exclusive. In this layout they are inclusive: subtract 1 from each."
+        )
 
 
 def _read_lu_roth(path: Path, lines: list[str]) -> Iterator[Document]:
@@ -80,6 +97,7 @@ def _lu_roth_sentence(block: list[str]) -> Document:
             if not (match := _LU_ROTH_SPAN.fullmatch(item.strip())):
                 raise ValueError(f"{item!r} is not a span such as '3,5 PER'")
             spans.append((int(match[1]), int(match[2]), match[3]))
-    if len(rest) > 1 or (rest and len(rest[0].split()) != len(tokens.split())):
-        raise ValueError("expected tokens, then a POS tag for each, then spans such as '3,5 PER'")
+    # POS tags have no digits. Their number can differ from the tokens' in real files.
+    if len(rest) > 1 or (rest and regex.search(r"\d", rest[0])):
+        raise ValueError("expected tokens, then POS tags, then spans such as '3,5 PER'")
     return from_token_spans(tokens.split(), spans)

@@ -7,7 +7,10 @@ import zlib
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, UInt32
+
+_GOLDEN = np.uint32(0x9E3779B9)
 
 
 class Dropout(NamedTuple):
@@ -20,13 +23,14 @@ class Dropout(NamedTuple):
         if self.rate == 0:
             return x
         counter = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape)
-        bits = _scramble(counter * jnp.uint32(0x9E3779B9) + self.fold_in(place).seed)
+        bits = _scramble(counter * _GOLDEN + self.fold_in(place).seed)
         return jnp.where(bits >= jnp.uint32(self.rate * 2**32), x / (1 - self.rate), 0)
 
     def fold_in(self, name: str | Array) -> "Dropout":
         """An independent stream."""
         salt = zlib.crc32(name.encode()) if isinstance(name, str) else name
-        return self._replace(seed=_scramble(_scramble(jnp.uint32(self.seed)) + jnp.uint32(salt)))
+        mixed = _scramble(jnp.uint32(self.seed) + _GOLDEN)  # The hash would leave a seed of 0 at 0.
+        return self._replace(seed=_scramble(mixed + jnp.uint32(salt)))
 
 
 def _scramble(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:

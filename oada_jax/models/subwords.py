@@ -22,6 +22,13 @@ class Subwords:
         self._special = {token for token, about in added.items() if about.special}
         self.encode = lru_cache(maxsize=2**16)(self._encode)
 
+    def pieces(self) -> list[str]:
+        """The text of each token, with its leading space if it has one."""
+        # Decoders drop a space at the very start, so each token is decoded after a letter.
+        letter = self.encode("x")[-1]
+        pairs = [[letter, token] for token in range(self.tokenizer.get_vocab_size())]
+        return [text[1:] for text in self.tokenizer.decode_batch(pairs)]
+
     def _encode(self, text: str) -> tuple[int, ...]:
         """At least one token, and no control token: a "</s>" in a user's text is only text."""
         text = text.encode(errors="replace").decode()  # The tokenizer rejects lone surrogates.

@@ -5,8 +5,11 @@ from pathlib import Path
 
 from oada_jax.document import Document, labels_of
 from oada_jax.errors import OadaError
+from oada_jax.models.neighbours import nearest_tokens
 from oada_jax.models.pretrained import load_backbone
+from oada_jax.models.seq2seq import Params
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, type_orders
+from oada_jax.preprocessing.perturbations import Perturber
 from oada_jax.runtime import matmul_dtype
 from oada_jax.schemes.labels import label_names
 from oada_jax.schemes.text import Task, TextScheme
@@ -31,7 +34,7 @@ def fit(
         settings.model.backbone, matmul_dtype(settings.model.dtype)
     )
     scheme = TextScheme(task, subwords, model.architecture)
-    schedule = make_schedule(documents, scheme, settings)
+    schedule = make_schedule(documents, scheme, params, settings)
     trainer = Trainer(
         model, params, schedule, settings, settings.train.steps_for(schedule.passages)
     )
@@ -53,15 +56,22 @@ def make_task(documents: Sequence[Document], settings: Settings, *, pretokenized
 
 
 def make_schedule(
-    documents: Sequence[Document], scheme: TextScheme, settings: Settings
+    documents: Sequence[Document], scheme: TextScheme, params: Params, settings: Settings
 ) -> Schedule:
     """Every passage under every order: the augmented dataset, made as it is needed."""
     passages = [passage for document in documents for passage in scheme.passages(document)]
     orders = [LEFT_TO_RIGHT]
     if settings.oada.augmentation:
         orders += type_orders(scheme.labels, settings.seed, settings.oada.permutations)
+    neighbours = {}
+    if settings.perturb.swap:
+        tokens = (token for passage in passages for token in passage.tokens)
+        neighbours = nearest_tokens(tokens, params["vocabulary"]["embedding"], scheme.subwords)
+    perturb = Perturber(passages, neighbours, settings.perturb)
     return Schedule(
-        lambda passage, order: scheme.pair(passages[passage], orders[order]),
+        lambda passage, order, random: scheme.pair(
+            perturb(passages[passage], random), orders[order]
+        ),
         passages=len(passages),
         variants=len(orders),
         batch_size=settings.train.batch_size,

@@ -9,18 +9,18 @@ from oada_jax.data.words import Span, split_words
 from oada_jax.document import Document, Entity
 from oada_jax.errors import OadaError
 from oada_jax.models.subwords import Subwords
+from oada_jax.preprocessing.perturbations import Sentence
 
 WINDOW_TOKENS = 160
 OVERLAP_TOKENS = 64
 
 
 @dataclass(frozen=True)
-class Passage:
-    tokens: tuple[int, ...]
-    word_edges: tuple[int, ...]  # The token at which each word starts, then the number of tokens.
+class Passage(Sentence):
+    """Its entities are those that lie wholly inside the window."""
+
     words: tuple[Span, ...]  # Each word's characters in the document.
     window: Window
-    entities: tuple[Entity, ...]  # Those wholly inside, in token offsets, from left to right.
 
     def to_characters(self, found: Entity) -> Entity | None:
         """An entity in token offsets as one of the document; None if it is another window's."""
@@ -52,12 +52,13 @@ def split_passages(document: Document, subwords: Subwords, *, pretokenized: bool
         unplaced.difference_update(inside)
         spans = (Entity(edges[e.start - first], edges[e.end - first], e.label) for e in inside)
         tokens = tuple(chain.from_iterable(pieces[first:stop]))
-        passages.append(Passage(tokens, edges, tuple(words[first:stop]), window, tuple(spans)))
+        passages.append(Passage(tokens, edges, tuple(spans), tuple(words[first:stop]), window))
     if unplaced:
         entity = min(unplaced)
+        beginning = document.text[words[entity.start][0] :][:40]
         raise OadaError(
-            f"The {entity.label} entity that begins {document.text[words[entity.start][0] :][:40]!r}"
-            f" fits in no window of its text. Entities of up to {OVERLAP_TOKENS} tokens always do."
+            f"The {entity.label} entity that begins {beginning!r} fits in no window of its text. "
+            f"Entities of up to {OVERLAP_TOKENS} tokens always do."
         )
     return passages
 

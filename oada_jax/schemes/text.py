@@ -1,7 +1,7 @@
 """The `text` scheme: entities are written out as words.
 
     source   person place: From Leeds to York and back to Leeds, said Ana.
-    target   Ana is a person, Leeds again is a place, York is a place, Leeds is a place,
+    target   Ana is a person. Leeds again is a place. York is a place. Leeds is a place.
 
 Each "again" passes over one earlier occurrence of the mention, so a target names positions. Inside
 a mention, a token that would read as this syntax is written as the unknown token.
@@ -21,10 +21,11 @@ from oada_jax.errors import OadaError
 from oada_jax.models.architecture import Architecture
 from oada_jax.models.subwords import Subwords
 from oada_jax.preprocessing.orders import Order, instruction, rearrange
+from oada_jax.preprocessing.perturbations import Sentence
 from oada_jax.schemes.passages import WINDOW_TOKENS, Passage, split_passages
 from oada_jax.training.batches import Pair
 
-_LABEL_WORDING = " is a {},"
+_LABEL_WORDING = " is a {}."
 _INSTRUCTION_WORDING = " {}:"
 _OCCURRENCE_MARK = " again"
 
@@ -70,7 +71,7 @@ class TextScheme:
     def passages(self, document: Document) -> list[Passage]:
         return split_passages(document, self.subwords, pretokenized=self.task.pretokenized)
 
-    def prompt(self, passage: Passage, order: Order) -> Prompt:
+    def prompt(self, passage: Sentence, order: Order) -> Prompt:
         symbol_of = dict(self._symbols)
         symbols = [
             symbol_of.setdefault(
@@ -85,7 +86,7 @@ class TextScheme:
             word_edges=passage.word_edges,
         )
 
-    def pair(self, passage: Passage, order: Order) -> Pair:
+    def pair(self, passage: Sentence, order: Order) -> Pair:
         prompt = self.prompt(passage, order)
         groups = rearrange(passage.entities, order)
         return Pair(

@@ -34,7 +34,7 @@ class Losses(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Orderings that fit one decoder pass. Unused rows have length 0 and an ordering past the end."""
+    """Orderings that fit one decoder pass. Unused rows have length 0 and no valid ordering."""
 
     pairs: Int[Array, "rows"]
     orderings: Int[Array, "rows"]

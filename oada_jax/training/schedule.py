@@ -19,7 +19,7 @@ class Schedule:
 
     def __init__(
         self,
-        make_pair: Callable[[int, int], Pair],
+        make_pair: Callable[[int, int, np.random.Generator], Pair],
         *,
         passages: int,
         variants: int,
@@ -46,7 +46,7 @@ class Schedule:
         epoch, offset = divmod(visit, self.passages)
         passage = self._epoch(epoch)[offset]
         variant = self._shuffled(self._variants, 2, passage)[epoch % self._variants]
-        return self._make_pair(passage, variant)
+        return self._make_pair(passage, variant, np.random.default_rng([self._seed, 3, visit]))
 
     def _shuffled(self, count: int, *stream: int) -> list[int]:
         return np.random.default_rng([self._seed, *stream]).permutation(count).tolist()

@@ -1,0 +1,15 @@
+"""The defaults that every config starts from. `oada_jax/settings.py` explains each key."""
+
+from dataclasses import asdict
+
+from ml_collections import ConfigDict, config_dict
+
+from oada_jax.settings import Settings
+
+
+def get_config() -> ConfigDict:
+    config = ConfigDict(asdict(Settings()))
+    # These default to values that depend on the data. A bare None could not be overridden.
+    config.train.steps = config_dict.placeholder(int)
+    config.oada.permutations = config_dict.placeholder(int)
+    return config

@@ -1,0 +1,13 @@
+"""x"""
+
+from ml_collections import ConfigDict
+
+from configs import conll_5shot
+
+
+def get_config() -> ConfigDict:
+    config = conll_5shot.get_config()
+    config.oada.augmentation = False
+    config.oada.instructions = False
+    config.oada.xe = False
+    return config

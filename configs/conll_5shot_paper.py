@@ -1,0 +1,12 @@
+"""x"""
+
+from ml_collections import ConfigDict
+
+from configs import conll_5shot
+
+
+def get_config() -> ConfigDict:
+    config = conll_5shot.get_config()
+    for perturbation in config.perturb:
+        config.perturb[perturbation] = 0.0
+    return config

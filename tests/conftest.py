@@ -1,0 +1,34 @@
+import functools
+import os
+from pathlib import Path
+
+import jax
+import pytest
+
+from oada_jax.data.downloads import data_folder
+from oada_jax.data.jsonl import read_jsonl
+from tests.tiny import save_tiny_backbone
+
+os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+# On a GPU, float32 matmuls would otherwise be rounded, and miss the oracles.
+jax.config.update("jax_default_matmul_precision", "highest")
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """From a kind in `tiny.KINDS` to the folder of a random backbone with a real tokenizer."""
+    return functools.cache(lambda kind: save_tiny_backbone(kind, tmp_path_factory.mktemp(kind)))
+
+
+@pytest.fixture(scope="session")
+def awkward():
+    return read_jsonl(Path(__file__).parent / "fixtures" / "awkward.jsonl")
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    """`OADA_DATA`, if it holds the real corpora. Tests never download them."""
+    needed = ("conll2003/fewshot/entlm", "mit_movie", "genia/layouts")
+    if not all((data_folder() / name).is_dir() for name in needed):
+        pytest.skip(f"OADA_DATA does not point at a folder with {', '.join(needed)}")
+    return data_folder()

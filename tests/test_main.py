@@ -1,0 +1,146 @@
+"""`main.py` as users run it, and the workdir that it leaves."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from oada_jax import OadaError, Tagger
+from oada_jax.data.corpora import find_corpus
+from oada_jax.data.jsonl import read_jsonl
+from oada_jax.evaluation.scores import score
+from oada_jax.settings import Settings
+from oada_jax.workdir import claim, default_workdir
+
+ROOT = Path(__file__).parent.parent
+DEMO = find_corpus("demo")
+
+
+@pytest.fixture(scope="module")
+def main(tiny, tmp_path_factory):
+    cache = tmp_path_factory.mktemp("compilations")
+
+    def run(workdir, *flags, devices=1):
+        command = [sys.executable, ROOT / "main.py", f"--config={ROOT}/configs/demo.py"]
+        overrides = {"model.backbone": tiny("t5"), "model.dropout": 0, "model.dtype": "float32"}
+        overrides |= {"train.steps": 6, "train.checkpoint_every": 4, "train.batch_size": 6}
+        overrides |= {"train.learning_rate": 0.003, "data.evaluate_size": 8}
+        command += [f"--config.{key}={value}" for key, value in overrides.items()]
+        environment = {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+        return subprocess.run(
+            [*command, f"--workdir={workdir}", *flags],
+            env={**os.environ, **environment, "JAX_COMPILATION_CACHE_DIR": str(cache)},
+            capture_output=True,
+            text=True,
+            cwd=cache,
+        )
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def finished(main, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("run")
+    process = main(workdir)
+    assert process.returncode == 0, process.stderr
+    return workdir, process.stdout
+
+
+def metrics(workdir, key):
+    return [json.loads(line)[key] for line in (workdir / "metrics.jsonl").read_text().splitlines()]
+
+
+def test_the_workdir_holds_what_was_printed(finished):
+    workdir, printed = finished
+    results = json.loads((workdir / "results.json").read_text())
+    gold = DEMO.evaluation_set(Settings.from_dict({"data": {"evaluate_size": 8}}).data)
+    predictions = read_jsonl(workdir / "predictions.jsonl")
+    assert [p.fields for p in predictions] == [g.fields for g in gold]
+    assert results["f1"] == score(gold, predictions).micro.f1
+    assert f"{results['f1']:.2f}" in printed
+    assert all(label in printed for label in ("amount", "date", "place", "product"))
+    assert (results["process_count"], results["resumed_from"]) == (1, 0)
+    assert json.loads((workdir / "config.json").read_text())["train"]["steps"] == 6
+    assert metrics(workdir, "step") == [1, 2, 3, 4, 5, 6]
+    np.testing.assert_allclose(metrics(workdir, "tau"), np.linspace(0, 1, 6), atol=1e-6)
+    assert (
+        0
+        < sum(metrics(workdir, "pairs_reordered"))
+        <= sum(metrics(workdir, "pairs_with_orderings"))
+    )
+    assert (workdir / "checkpoints" / "6").is_dir()
+    assert Tagger.load(workdir / "model", dtype="float32").predict(gold) == predictions
+
+
+def test_four_devices_give_the_same_losses_and_predictions(main, finished, tmp_path):
+    process = main(tmp_path, devices=4)  # Six pairs do not divide among them.
+    assert process.returncode == 0, process.stderr
+    assert json.loads((tmp_path / "results.json").read_text())["device_count"] == 4
+    for key in ("loss", "cross_entropy", "pairs_reordered"):
+        np.testing.assert_allclose(metrics(tmp_path, key), metrics(finished[0], key), rtol=1e-4)
+    assert read_jsonl(tmp_path / "predictions.jsonl") == read_jsonl(
+        finished[0] / "predictions.jsonl"
+    )
+
+
+def test_rerunning_a_finished_workdir_does_not_train_again(main, finished, tmp_path):
+    workdir = shutil.copytree(finished[0], tmp_path / "copy")
+    assert main(workdir).returncode == 0
+    assert json.loads((workdir / "results.json").read_text())["resumed_from"] == 6
+    for name in ("metrics.jsonl", "predictions.jsonl"):
+        assert (workdir / name).read_bytes() == (finished[0] / name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--config.seed=3", "seed was 0 and is now 3"),
+        ("--config.train.stepz=3", 'Did you mean "steps"'),
+        ("--config.oada.assignment=greedy", "exact, hungarian, sinkhorn"),
+        ("--config.data.corpus=conll", "conll2003"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_no_traceback(main, finished, flag, message):
+    process = main(finished[0], flag)
+    assert process.returncode == 1
+    assert message in process.stderr
+    assert "Traceback" not in process.stderr
+
+
+def test_a_workdir_refuses_a_second_run_and_changed_data(tmp_path):
+    documents = DEMO.read("train")
+    with claim(tmp_path, Settings(), documents), pytest.raises(OadaError, match="Another run"):
+        claim(tmp_path, Settings(), documents).__enter__()
+    with pytest.raises(OadaError, match="different training data"):
+        claim(tmp_path, Settings(), documents[1:]).__enter__()
+    assert read_jsonl(tmp_path / "train.jsonl") == documents
+
+
+@pytest.mark.parametrize("name", ["config.json", "train.jsonl", "results.json"])
+@pytest.mark.parametrize("content", ['{"mine": 1}', "{}"])
+def test_a_folder_of_someone_elses_files_is_left_alone(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(OadaError, match="Choose another"):
+        claim(tmp_path, Settings(), []).__enter__()
+    assert (tmp_path / name).read_text() == content
+
+
+def test_each_config_gets_its_own_default_workdir():
+    assert default_workdir("a", Settings()) == default_workdir("a", Settings())
+    assert default_workdir("a", Settings()) != default_workdir("a", replace(Settings(), seed=1))
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/[a-z]*.py")), ids=lambda path: path.stem)
+def test_every_config_is_valid_and_takes_overrides(path):
+    config = import_module(f"configs.{path.stem}").get_config()
+    config.update_from_flattened_dict({"data.k": 50, "train.steps": 7})
+    settings = Settings.from_dict(config.to_dict())
+    assert (settings.data.k, settings.train.steps_for(1000)) == (50, 7)
+    find_corpus(settings.data.corpus)

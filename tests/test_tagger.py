@@ -1,0 +1,167 @@
+"""Training, the decode loop and the model folder, through a tiny model that memorises its data."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+import torch
+
+from oada_jax import Document, Entity, OadaError, Tagger
+from oada_jax.decoding.voting import majority, without_overlaps
+from oada_jax.models.pretrained import load_backbone
+from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
+from oada_jax.recipes.single import fit
+from oada_jax.settings import PredictSettings, Settings
+from tests.tiny import UNPERTURBED, marked, scheme_for, torch_model
+
+LESSONS = [
+    marked(text)
+    for text in (
+        "[April|person] ships in [April|date]",
+        "From [Leeds|place] to York to [Leeds|place]",
+        "The [Bank of [Spain|place]|place] hired [Zoë|person]",
+        "Nothing to report.",
+        # Its source fits the shortest pool and its target does not.
+        " ".join(f"[{name}|person]" for name in "BCDEFGHJKL"),
+    )
+]
+
+
+@pytest.fixture(scope="module")
+def tagger(tiny):
+    settings = {
+        "model": {"backbone": str(tiny("bart")), "dropout": 0.0, "dtype": "float32"},
+        "train": {"steps": 500, "learning_rate": 0.01},
+        "oada": {"xe": False},
+        "predict": {"end_penalty": 0.0},
+        **UNPERTURBED,
+    }
+    return fit(LESSONS, Settings.from_dict(settings))[0]
+
+
+@pytest.mark.parametrize("options", [{}, {"order": "place, date, person"}, {"votes": 3}])
+def test_it_returns_what_it_memorised(tagger, options):
+    predictions = tagger.predict([lesson.text for lesson in LESSONS], **options)
+    assert predictions == LESSONS
+    assert all(0.5 < e.score <= 1 for document in predictions for e in document.entities)
+
+
+def test_it_follows_the_ordering_instruction(tagger):
+    (passage,) = tagger.scheme.passages(LESSONS[0])
+    for order in [("date", "place", "person"), ("person", "place", "date")]:
+        ((_, spans),) = tagger._decoder.decode([tagger.scheme.prompt(passage, order)])
+        assert [tagger.labels[span.label] for span in spans] == [order[0], order[2]]
+
+
+def test_rows_that_share_and_reuse_a_pool_do_not_affect_each_other(tagger):
+    choices = np.random.default_rng(0).integers(0, len(LESSONS), 400)
+    predictions = tagger.predict([LESSONS[choice].text for choice in choices])
+    assert predictions == [LESSONS[choice] for choice in choices]
+
+
+def test_gold_entities_do_not_reach_prediction_and_other_fields_do(tagger):
+    document = Document(LESSONS[0].text, [Entity(1, 3, "secret")], {"id": 7})
+    assert tagger.predict(document) == Document(document.text, LESSONS[0].entities, {"id": 7})
+
+
+def test_any_text_can_be_tagged(tagger, awkward):
+    predictions = tagger.predict(awkward)
+    assert [(p.text, p.fields) for p in predictions] == [(d.text, d.fields) for d in awkward]
+    assert {e.label for p in predictions for e in p.entities} <= set(tagger.labels)
+    assert tagger.predict([]) == []
+
+
+def test_the_end_penalty_adds_entities(tagger):
+    assert tagger.predict(LESSONS[3].text, end_penalty=100).entities
+
+
+def test_a_wrong_order_is_explained(tagger):
+    with pytest.raises(OadaError, match="date,person,place"):
+        tagger.predict("text", order="person,place")
+
+
+def test_decoding_is_greedy_under_pytorchs_logits(tiny):
+    """With single-token words and a single label, the grammar is simple enough to state here."""
+    backbone, reference = load_backbone(str(tiny("flan"))), torch_model(tiny("flan"))
+    document = marked("[one|x] two three four five six seven")
+    scheme = scheme_for(backbone, [document])
+    (passage,) = scheme.passages(document)
+    pair = scheme.pair(passage, LEFT_TO_RIGHT)
+    ending = [pair.vocabulary[symbol] for symbol in pair.entities[0][1:]]
+    written, free, expected = [0], list(range(7)), []
+
+    def choose(tokens):
+        inputs = {"input_ids": [pair.source], "decoder_input_ids": [written]}
+        logits = reference(**{k: torch.tensor(v) for k, v in inputs.items()}).logits[0, -1, tokens]
+        choice = int((logits - 100 * (torch.tensor(tokens) == 1)).argmax())
+        written.append(tokens[choice])
+        return choice, logits.softmax(0)[choice].item()
+
+    while (first := choose([*(passage.tokens[at] for at in free), 1]))[0] < len(free):
+        start, score = free[first[0]], first[1]
+        end = start + 1
+        while True:
+            extends, probability = choose([ending[0], *passage.tokens[end : end + (end in free)]])
+            score, end = score * probability, end + extends
+            if not extends:
+                break
+        written += ending[1:]
+        free = [at for at in free if not start <= at < end]
+        expected.append(passage.to_characters(Entity(start, end, "x", score)))
+
+    tagger = Tagger(backbone.model, backbone.params, scheme, PredictSettings(end_penalty=100))
+    found = tagger.predict(document.text).entities
+    assert len(expected) > 1
+    assert list(found) == sorted(expected)
+    np.testing.assert_allclose([e.score for e in found], [e.score for e in sorted(expected)], 1e-3)
+
+
+def test_a_moved_model_folder_loads_without_transformers(tagger, tmp_path):
+    tagger.save(tmp_path / "first")
+    folder = shutil.move(tmp_path / "first", tmp_path / "second")
+    loaded = Tagger.load(folder, dtype="float32")
+    jax.tree.map(np.testing.assert_array_equal, loaded.params, tagger.params)
+    assert loaded.predict(LESSONS) == LESSONS
+    program = (
+        "import sys; from oada_jax import Tagger; Tagger.load(sys.argv[1]);"
+        "assert 'transformers' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program, folder], check=True)
+
+
+def test_saving_destroys_nothing(tagger, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(OadaError, match="already exists"):
+        tagger.save(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_damaged_or_later_model_folder_is_explained(tagger, tmp_path):
+    tagger.save(tmp_path)
+    (tmp_path / "weights.safetensors").write_bytes(b"cut")
+    with pytest.raises(OadaError, match="not a whole model folder"):
+        Tagger.load(tmp_path)
+    (tmp_path / "tagger.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(OadaError, match="later release"):
+        Tagger.load(tmp_path)
+
+
+def test_a_majority_is_more_than_half():
+    often, half = Entity(0, 1, "a", 0.8), Entity(2, 3, "a", 0.9)
+    (winner,) = majority([[often, half], [often, half, half], [often], []])
+    assert winner == often
+    assert winner.score == pytest.approx(0.6)
+
+
+def test_of_overlapping_entities_the_higher_score_stays():
+    entities = [
+        Entity(0, 4, "a", 0.3),
+        Entity(2, 6, "a", 0.9),
+        Entity(5, 7, "b", 0.5),
+        Entity(6, 8, "a", 0.1),
+    ]
+    assert without_overlaps(entities) == [entities[1], entities[3]]

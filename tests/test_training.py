@@ -1,0 +1,150 @@
+import json
+from collections import Counter
+
+import jax
+import numpy as np
+import pytest
+import torch
+
+from oada_jax import OadaError
+from oada_jax.data.corpora import find_corpus
+from oada_jax.evaluation.scores import score
+from oada_jax.models.pretrained import load_backbone
+from oada_jax.recipes.single import fit, make_schedule
+from oada_jax.settings import Settings
+from oada_jax.training.batches import Pair
+from oada_jax.training.loop import Trainer
+from oada_jax.training.schedule import Schedule
+from oada_jax.training.step import learning_rate_share
+from tests.test_objective import brute_force_nll
+from tests.tiny import UNPERTURBED, scheme_for, torch_model
+
+DEMO = find_corpus("demo").read("train")
+
+
+def numbered_schedule(seed=0):
+    sizes = np.random.default_rng(0).integers(5, 60, 16)
+
+    def make_pair(passage, variant, random):
+        return Pair([0] * sizes[passage], (passage, variant), closing=[0] * (sizes[passage] // 3))
+
+    return Schedule(make_pair, passages=16, variants=4, batch_size=8, seed=seed)
+
+
+def test_every_pair_is_seen_equally_often_in_batches_of_even_size():
+    batches = [numbered_schedule().pairs(step) for step in range(32)]
+    assert {len(batch) for batch in batches} == {8}
+    seen = Counter(pair.vocabulary for batch in batches for pair in batch)
+    assert len(seen) == 64
+    assert set(seen.values()) == {4}
+    tokens = [sum(len(pair.source) for pair in batch) for batch in batches]
+    assert max(tokens) < 1.05 * np.mean(tokens)
+
+
+def test_a_batch_depends_on_seed_and_step_alone():
+    walked = numbered_schedule()
+    assert [walked.pairs(step) for step in range(70)][-1] == numbered_schedule().pairs(69)
+    assert numbered_schedule(seed=1).pairs(69) != walked.pairs(69)
+
+
+@pytest.mark.parametrize(
+    ("oada", "sources", "targets"),
+    [
+        ({}, 25, 6),
+        ({"instructions": False}, 1, 6),
+        ({"augmentation": False}, 1, 1),
+        ({"permutations": 1}, 2, 2),
+    ],
+)
+def test_the_parts_of_oada_switch_off_separately(tiny, oada, sources, targets):
+    settings = Settings.from_dict({"seed": 1, "oada": oada, **UNPERTURBED})
+    scheme = scheme_for(load_backbone(str(tiny("bart"))), DEMO, settings=settings)
+    schedule = make_schedule(DEMO[:1], scheme, {}, settings)  # It has three of the four labels.
+    pairs = [pair for step in range(32) for pair in schedule.pairs(step)]
+    assert len({tuple(pair.source) for pair in pairs}) == sources
+    assert len({tuple(pair.target) for pair in pairs}) == targets
+
+
+def test_the_learning_rate_rises_and_falls_and_never_wastes_a_step():
+    shares = np.array([learning_rate_share(step, 10, 0.2) for step in range(10)])
+    np.testing.assert_allclose(shares, [1 / 2, 1, *np.arange(8, 0, -1) / 9], rtol=1e-6)
+    assert learning_rate_share(0, 1, 0.0) == 1
+
+
+def test_updates_follow_pytorchs_adamw_with_clipping(tiny):
+    train = {"learning_rate": 0.01, "batch_size": 2, "weight_decay": 0.5}
+    settings = Settings.from_dict(
+        {"model": {"dropout": 0.0}, "oada": {"xe": False}, "train": train}
+    )
+    backbone, reference = load_backbone(str(tiny("t5"))), torch_model(tiny("t5"))
+    schedule = make_schedule(DEMO, scheme_for(backbone, DEMO), backbone.params, settings)
+    trainer = Trainer(backbone.model, backbone.params, schedule, settings, steps=4)
+
+    reference.shared.requires_grad_(False)
+    trained = [parameter for parameter in reference.parameters() if parameter.requires_grad]
+    groups = [
+        {"params": [p for p in trained if p.ndim == n], "weight_decay": 0.5 * (n - 1)}
+        for n in (1, 2)
+    ]
+    optimizer = torch.optim.AdamW(groups)
+    for step in range(4):
+        pairs, metrics = schedule.pairs(step), trainer.update()
+        loss = sum(brute_force_nll(reference, p) for p in pairs) / sum(len(p.target) for p in pairs)
+        assert metrics["loss"] == pytest.approx(loss.item(), rel=1e-4)
+        optimizer.zero_grad()
+        loss.backward()
+        assert torch.nn.utils.clip_grad_norm_(trained, 1.0) > 1
+        for group in optimizer.param_groups:
+            group["lr"] = 0.01 * (4 - step) / 4
+        optimizer.step()
+
+
+def test_an_interrupted_run_resumes_to_identical_losses_and_weights(tiny, tmp_path, monkeypatch):
+    settings = Settings.from_dict(
+        {
+            "model": {"backbone": str(tiny("t5"))},
+            "oada": {"xe": False},
+            "train": {"steps": 8, "checkpoint_every": 3, "learning_rate": 0.01},
+        }
+    )
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    whole.mkdir(), broken.mkdir()
+    expected, _ = fit(DEMO, settings, workdir=whole)
+
+    update = Trainer.update
+
+    def update_until_step_5(trainer):
+        if trainer.state.step == 5:
+            raise KeyboardInterrupt
+        return update(trainer)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "update", update_until_step_5)
+        fit(DEMO, settings, workdir=broken)
+    resumed, report = fit(DEMO, settings, workdir=broken)
+
+    assert report.resumed_from == 3
+    lines = (broken / "metrics.jsonl").read_text()
+    assert lines == (whole / "metrics.jsonl").read_text()
+    assert [json.loads(line)["step"] for line in lines.splitlines()] == list(range(1, 9))
+    jax.tree.map(np.testing.assert_array_equal, resumed.params, expected.params)
+    assert [path.name for path in (broken / "checkpoints").iterdir()] == ["8"]
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(tiny):
+    settings = {"model": {"backbone": str(tiny("t5"))}, "oada": {"xe": False}}
+    with pytest.raises(OadaError, match="The loss is nan"):
+        fit(DEMO, Settings.from_dict({**settings, "train": {"steps": 8, "learning_rate": 1e38}}))
+
+
+def test_a_real_pretrained_model_learns():
+    settings = {
+        "model": {"backbone": "google/flan-t5-small"},
+        "train": {"steps": 80, "learning_rate": 5e-4},
+    }
+    tagger, _ = fit(DEMO, Settings.from_dict(settings))
+    backbone = load_backbone("google/flan-t5-small", tagger.model.dtype)
+    untrained = type(tagger)(backbone.model, backbone.params, tagger.scheme, tagger.settings)
+    test = find_corpus("demo").read("test")
+    assert score(test, untrained.predict(test)).micro.f1 < 25
+    assert score(test, tagger.predict(test)).micro.f1 > 60
