@@ -28,6 +28,8 @@ def parse_flags(argv: list[str]) -> list[str]:
 def main(argv: list[str]) -> None:
     if argv[1:]:
         sys.exit(f"error: unexpected arguments: {' '.join(argv[1:])}")
+    if not flags.FLAGS["verbosity"].present:
+        logging.set_verbosity(logging.WARNING)  # orbax logs pages at INFO.
     runtime.prepare_process()
     try:
         settings = Settings.from_dict(CONFIG.value.to_dict())
@@ -39,5 +41,4 @@ def main(argv: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    flags.FLAGS.set_default("verbosity", logging.WARNING)  # orbax logs pages at INFO.
     app.run(main, flags_parser=parse_flags)

@@ -26,21 +26,22 @@ def fit(
     pretokenized: bool = False,
     workdir: Path | None = None,
 ) -> tuple[Tagger, TrainReport]:
+    scheme, trainer = prepare(documents, settings, pretokenized=pretokenized)
+    report = train(trainer, settings, workdir)
+    return Tagger(trainer.model, trainer.params, scheme, settings.predict), report
+
+
+def prepare(
+    documents: Sequence[Document], settings: Settings, *, pretokenized: bool
+) -> tuple[TextScheme, Trainer]:
     task = make_task(documents, settings, pretokenized=pretokenized)
-    decoding_orders(
-        tuple(task.names), settings.predict
-    )  # A mistake here should not wait for training.
-    model, params, subwords = load_backbone(
-        settings.model.backbone, matmul_dtype(settings.model.dtype)
-    )
+    decoding_orders(tuple(task.names), settings.predict)  # Fails now rather than after training.
+    dtype = matmul_dtype(settings.model.dtype)
+    model, params, subwords = load_backbone(settings.model.backbone, dtype)
     scheme = TextScheme(task, subwords, model.architecture)
     schedule = make_schedule(documents, scheme, params, settings)
-    trainer = Trainer(
-        model, params, schedule, settings, settings.train.steps_for(schedule.passages)
-    )
-    del params
-    report = train(trainer, settings, workdir)
-    return Tagger(model, trainer.params, scheme, settings.predict), report
+    steps = settings.train.steps_for(schedule.passages)
+    return scheme, Trainer(model, params, schedule, settings, steps)
 
 
 def make_task(documents: Sequence[Document], settings: Settings, *, pretokenized: bool) -> Task:

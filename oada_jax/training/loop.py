@@ -34,8 +34,8 @@ class Trainer:
     def __init__(
         self, model: Seq2Seq, params: Params, schedule: Schedule, settings: Settings, steps: int
     ) -> None:
-        self._schedule, self._seed = schedule, settings.seed
-        self.steps = steps
+        self.model, self.schedule, self.steps = model, schedule, steps
+        self._seed = settings.seed
         self.shape = BatchShape.fitting(
             hand
             for step in range(steps)
@@ -60,7 +60,7 @@ class Trainer:
         return devices.unreplicate({**self._constants.frozen, **self.state.params})
 
     def batch(self, step: int) -> Batch:
-        hands = deal(self._schedule.pairs(step), devices.device_count())
+        hands = deal(self.schedule.pairs(step), devices.device_count())
         return devices.stack([make_batch(hand, self.shape, self._seed) for hand in hands])
 
     def update(self) -> dict[str, float]:

@@ -40,6 +40,7 @@ class Chunk(NamedTuple):
     orderings: Int[Array, "rows"]
     lengths: Int[Array, "rows"]
     number: Int[Array, ""]
+    capacity: int
 
 
 @dataclass(frozen=True)
@@ -85,22 +86,27 @@ class Objective:
         vocabulary: Int[Array, "rows choices"],
         targets: Int[Array, "rows target"],
         lengths: Int[Array, "rows"],
+        capacity: int,
         dropout: Dropout,
     ) -> Float[Array, "rows target choices"]:
         network = self.model.with_params({**self.frozen, **decoder})
         tokens = jnp.take_along_axis(vocabulary, targets[:, :-1], axis=1)
         start = self.model.architecture.decoder_start_token
         inputs = jnp.pad(tokens, ((0, 0), (1, 0)), constant_values=start)
-        hidden = network.decode(
-            inputs, lengths, memory, capacity=self.shape.target_tokens, dropout=dropout
-        )
+        hidden = network.decode(inputs, lengths, memory, capacity=capacity, dropout=dropout)
         return jax.nn.log_softmax(network.logits(hidden, vocabulary))
 
     def _given(self, decoder: Params, memory: Memory) -> tuple[Float[Array, "pairs"], Array]:
         """The cross entropy of the given orderings, and the log-probabilities behind it."""
         target, lengths = self.batch.target, self.batch.target_lengths
         log_probs = self._log_probs(
-            decoder, memory, self.batch.vocabulary, target, lengths, self.dropout
+            decoder,
+            memory,
+            self.batch.vocabulary,
+            target,
+            lengths,
+            self.shape.target_tokens,
+            self.dropout,
         )
         return sequence_nll(log_probs, target, lengths), log_probs
 
@@ -144,8 +150,12 @@ class Objective:
             return jax.tree.map(jnp.add, gradients, vjp(cotangent))
 
         with jax.named_scope("backpropagate_orderings"):
-            weighted = rivals & (weights > 0)
-            gradients = self._over_chunks(weighted, backpropagate, given_vjp(weights[:, 0]))
+            gradients = self._over_chunks(
+                rivals & (weights > 0),
+                backpropagate,
+                given_vjp(weights[:, 0]),
+                few=self.settings.temperature == 0,  # At most one a pair, and seldom that.
+            )
         reordered = jnp.argmax(best.weights, axis=1) > 0
         return Losses(annealed(given, best.loss, self.tau), given, reordered), gradients
 
@@ -171,7 +181,9 @@ class Objective:
             given, slots, jnp.asarray(orderings)[chunk.pairs, chunk.orderings]
         )
         dropout = self.dropout.fold_in(chunk.number)
-        log_probs = self._log_probs(decoder, memory, vocabulary, targets, chunk.lengths, dropout)
+        log_probs = self._log_probs(
+            decoder, memory, vocabulary, targets, chunk.lengths, chunk.capacity, dropout
+        )
         return sequence_nll(log_probs, targets, chunk.lengths)
 
     def _over_chunks(
@@ -179,18 +191,22 @@ class Objective:
         wanted: Bool[Array, "pairs orderings"],
         body: Callable[[Chunk, Carry], Carry],
         carry: Carry,
+        *,
+        few: bool = False,
     ) -> Carry:
-        """Folds `body` over the wanted orderings, as many at a time as fit the batch's shape."""
+        """Folds `body` over the wanted orderings, a chunk at a time."""
+        rows, capacity = self.shape.pairs, self.shape.target_tokens
+        if few:
+            rows, capacity = -(-rows // 3), max(self.shape.target, capacity // 3)
 
         def step(state: tuple[Array, Array, Carry]) -> tuple[Array, Array, Carry]:
             number, wanted, carry = state
-            rows = self.shape.pairs
             pairs, orderings = jnp.nonzero(wanted, size=rows)
             lengths = jnp.asarray(self.batch.target_lengths)[pairs]
-            fits = jnp.cumsum(lengths) <= self.shape.target_tokens
+            fits = jnp.cumsum(lengths) <= capacity
             used = fits & (jnp.arange(rows) < wanted.sum())
             orderings = jnp.where(used, orderings, self.shape.orderings)
-            carry = body(Chunk(pairs, orderings, lengths * used, number), carry)
+            carry = body(Chunk(pairs, orderings, lengths * used, number, capacity), carry)
             return number + 1, wanted.at[pairs, orderings].set(False, mode="drop"), carry
 
         start = jnp.zeros((), int), jnp.asarray(wanted), carry
