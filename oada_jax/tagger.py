@@ -31,7 +31,7 @@ class Tagger:
         return self.scheme.labels
 
     @overload
-    def predict(self, texts: str | Document, **options: Any) -> Document: ...  # type: ignore[overload-overlap]
+    def predict(self, texts: str | Document, **options: Any) -> Document: ...
 
     @overload
     def predict(self, texts: Sequence[str | Document], **options: Any) -> list[Document]: ...

@@ -81,7 +81,7 @@ def build_grammar(
             state = moves[state, symbol]
         moves[state, ending[-1]], labels[state, ending[-1]] = BETWEEN, label
     moves[MARKED], labels[MARKED] = moves[MENTION], labels[MENTION]
-    return jax.device_put(Grammar(moves, labels, np.int32(start), np.bool_(nested)))  # type: ignore[arg-type]
+    return Grammar(jnp.array(moves), jnp.array(labels), jnp.int32(start), jnp.bool_(nested))
 
 
 def start_cursor(grammar: Grammar, tokens: int, entities: int) -> Cursor:
@@ -109,7 +109,9 @@ def advance(
     """The cursor after an allowed symbol."""
     places, free = (where & (text.symbols == symbol) for where in _next_places(text, cursor))
     cursor = cursor._replace(log_prob=cursor.log_prob + log_prob)
-    copied = cursor._replace(state=MENTION, places=places, free=free, length=cursor.length + 1)
+    copied = cursor._replace(
+        state=jnp.int32(MENTION), places=places, free=free, length=cursor.length + 1
+    )
 
     state, label = grammar.moves[cursor.state, symbol], grammar.labels[cursor.state, symbol]
     remaining = jnp.where(state == MARKED, _after_mark(text, cursor), cursor.places)
@@ -154,7 +156,7 @@ def _record(grammar: Grammar, text: Text, cursor: Cursor, label: Array, log_prob
         found=jax.tree.map(lambda old, new: old.at[cursor.found_count].set(new), found, entity),
         found_count=cursor.found_count + 1,
     )
-    return select(jnp.any(candidates), recorded, cursor._replace(state=DONE))
+    return select(jnp.any(candidates), recorded, cursor._replace(state=jnp.int32(DONE)))
 
 
 def select(condition: Bool[Array, ""], then: Tree, otherwise: Tree) -> Tree:

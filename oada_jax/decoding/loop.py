@@ -14,7 +14,7 @@ import numpy as np
 
 from oada_jax.decoding.grammar import DONE, Cursor, Grammar, Text
 from oada_jax.decoding.pool import Prompts, admit, empty_pool, run_pool, start_rows
-from oada_jax.models.packing import padded
+from oada_jax.models.packing import HostArray, lengths_of, padded
 from oada_jax.models.seq2seq import Params, Seq2Seq
 
 _SHORTEST_POOL = 32
@@ -92,14 +92,14 @@ class Decoder:
 
     def _arrays(self, prompts: Sequence[Prompt], rows: int, length: int) -> Prompts:
         prompts = [*prompts, *[Prompt([], [], [], [0])] * (rows - len(prompts))]
-        edges = np.zeros((rows, length + 1), bool)
+        edges: HostArray = np.zeros((rows, length + 1), bool)
         for row, prompt in enumerate(prompts):
             edges[row, list(prompt.word_edges)] = True
         symbols = padded([prompt.symbols for prompt in prompts], length, fill=-1)
         choices = self.grammar.moves.shape[1] + length
         return Prompts(
             source=padded([prompt.source for prompt in prompts], length),
-            source_lengths=np.array([len(prompt.source) for prompt in prompts], np.int32),
+            source_lengths=lengths_of([prompt.source for prompt in prompts]),
             vocabulary=padded([prompt.vocabulary for prompt in prompts], choices, fill=-1),
             text=Text(symbols, starts_word=edges[:, :-1] & (symbols >= 0), ends_word=edges[:, 1:]),
         )

@@ -12,9 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, Shaped
 
+# A NumPy array on its way into a compiled function, where it will be a jax.Array.
+HostArray = Any
 
-def padded(rows: Sequence[Sequence[int]], length: int, fill: int = 0) -> Any:
-    """Ragged rows as one int32 array, on the host."""
+
+def lengths_of(rows: Sequence[Sequence[int]]) -> HostArray:
+    return np.array([len(row) for row in rows], np.int32)
+
+
+def padded(rows: Sequence[Sequence[int]], length: int, fill: int = 0) -> HostArray:
     array = np.full((len(rows), length), fill, np.int32)
     for index, row in enumerate(rows):
         array[index, : len(row)] = row

@@ -7,13 +7,16 @@ sentences by heart: which tokens are entities, and how many there are. These var
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from oada_jax.document import Entity
 from oada_jax.settings import PerturbSettings
 
-_CONTEXT_SWAP_SHARE = 0.3  # Tokens outside entities are swapped this much less often.
+Item = TypeVar("Item")
+
+_CONTEXT_SWAP_SHARE = 0.3  # The rate for tokens outside entities, as a share of that inside.
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Perturber:
         if random.random() < settings.erase:
             sentence = erase_entities(sentence)
         elif random.random() < settings.join:
-            other = self._maybe_crop(self._sentences[random.integers(len(self._sentences))], random)
+            other = self._maybe_crop(_pick(self._sentences, random), random)
             if len(sentence.tokens) + len(other.tokens) <= self._longest:
                 sentence = join(sentence, other)
         return swap_tokens(sentence, self._neighbours, settings.swap, random)
@@ -93,8 +96,12 @@ def swap_tokens(
     for at, draw in enumerate(random.random(len(tokens))):
         others = neighbours.get(tokens[at])
         if others and draw < rate * (1 if at in in_entity else _CONTEXT_SWAP_SHARE):
-            tokens[at] = others[random.integers(len(others))]
+            tokens[at] = _pick(others, random)
     return Sentence(tuple(tokens), sentence.word_edges, sentence.entities)
+
+
+def _pick(items: Sequence[Item], random: np.random.Generator) -> Item:
+    return items[int(random.integers(len(items)))]
 
 
 def _shifted(entities: Sequence[Entity], offset: int) -> tuple[Entity, ...]:

@@ -131,7 +131,8 @@ def _ending(name: str, subwords: Subwords) -> tuple[int, ...]:
 
 def _distinct_names(names: Mapping[str, str], subwords: Subwords) -> dict[str, str]:
     """Numbers a name that the backbone cannot tell from another, as T5 cannot any two in kanji."""
-    distinct, endings = {}, []
+    distinct = {}
+    endings: list[tuple[int, ...]] = []
     for label, name in names.items():
         for candidate in chain([name], (f"{number} {name}" for number in count(2))):
             ending = _ending(candidate, subwords)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from oada_jax.losses.orderings import MAX_ORDERINGS, Slots, count_orderings, list_orderings
-from oada_jax.models.packing import padded
+from oada_jax.models.packing import HostArray, lengths_of, padded
 
 
 class Pair(NamedTuple):
@@ -84,9 +84,11 @@ def make_batch(pairs: Sequence[Pair], shape: BatchShape, seed: int = 0) -> Batch
     ]
     groups = padded([pair.groups for pair in pairs], shape.slots, fill=-1)
     slot_numbers = np.arange(shape.slots, dtype=np.int32)
+    groups = np.where(groups >= 0, groups, shape.slots + slot_numbers)
+    incomplete: HostArray = np.array([count_orderings(p.groups) > MAX_ORDERINGS for p in pairs])
 
-    orderings = np.tile(slot_numbers, (shape.pairs, shape.orderings, 1))
-    listed = np.zeros((shape.pairs, shape.orderings), bool)
+    orderings: HostArray = np.tile(slot_numbers, (shape.pairs, shape.orderings, 1))
+    listed: HostArray = np.zeros((shape.pairs, shape.orderings), bool)
     for row, pair in enumerate(pairs):
         known = list_orderings(pair.groups, seed)
         orderings[row, : len(known), : len(pair.groups)] = known
@@ -94,16 +96,16 @@ def make_batch(pairs: Sequence[Pair], shape: BatchShape, seed: int = 0) -> Batch
 
     return Batch(
         source=padded([pair.source for pair in pairs], shape.source),
-        source_lengths=np.array([len(pair.source) for pair in pairs], np.int32),
+        source_lengths=lengths_of([pair.source for pair in pairs]),
         vocabulary=padded([pair.vocabulary for pair in pairs], shape.choices, fill=-1),
         target=padded([pair.target for pair in pairs], shape.target),
-        target_lengths=np.array([len(pair.target) for pair in pairs], np.int32),
+        target_lengths=lengths_of([pair.target for pair in pairs]),
         slots=Slots(
             starts=padded(starts, shape.slots),
             lengths=padded(lengths, shape.slots),
-            groups=np.where(groups >= 0, groups, shape.slots + slot_numbers),
+            groups=groups,
         ),
         orderings=orderings,
         listed=listed,
-        incomplete=np.array([count_orderings(pair.groups) > MAX_ORDERINGS for pair in pairs]),
+        incomplete=incomplete,
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from tqdm.auto import tqdm
 
@@ -44,13 +45,13 @@ class Trainer:
         trainable = dict(params)
         frozen = {"vocabulary": trainable.pop("vocabulary")}
         moments = jax.jit(make_optimizer(settings.train).init)(trainable)
-        self.state = devices.replicate(TrainState(np.int32(0), trainable, moments))
+        self.state = devices.replicate(TrainState(jnp.int32(0), trainable, moments))
         self._constants = devices.replicate(
             Constants(
                 frozen,
-                seed=np.uint32(settings.seed % 2**32),
-                steps=np.int32(steps),
-                learning_rate=np.float32(settings.train.learning_rate),
+                seed=jnp.uint32(settings.seed % 2**32),
+                steps=jnp.int32(steps),
+                learning_rate=jnp.float32(settings.train.learning_rate),
             )
         )
         self._step = make_step(model, settings, self.shape)

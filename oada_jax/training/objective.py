@@ -8,6 +8,7 @@ loops whose length is decided on the device, so a batch that needs neither pays 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -136,7 +137,7 @@ class Objective:
             rivals &= given[:, None] >= math.log(2)
 
         def score(chunk: Chunk, scores: Array) -> Array:
-            nll = self._chunk_nll(decoder, memory, orderings, chunk)
+            nll = self._chunk_nll(orderings, chunk, decoder, memory)
             return scores.at[chunk.pairs, chunk.orderings].set(nll, mode="drop")
 
         with jax.named_scope("score_orderings"):
@@ -145,7 +146,7 @@ class Objective:
         weights = self.scale * annealed(~is_other, best.weights, self.tau)
 
         def backpropagate(chunk: Chunk, gradients: Any) -> Any:
-            _, vjp = jax.vjp(lambda *at: self._chunk_nll(*at, orderings, chunk), decoder, memory)
+            _, vjp = jax.vjp(partial(self._chunk_nll, orderings, chunk), decoder, memory)
             cotangent = weights.at[chunk.pairs, chunk.orderings].get(mode="fill", fill_value=0)
             return jax.tree.map(jnp.add, gradients, vjp(cotangent))
 
@@ -170,7 +171,7 @@ class Objective:
         return jnp.concatenate([orderings[:, :-1], last[:, None]], axis=1)
 
     def _chunk_nll(
-        self, decoder: Params, memory: Memory, orderings: Array, chunk: Chunk
+        self, orderings: Array, chunk: Chunk, decoder: Params, memory: Memory
     ) -> Float[Array, "rows"]:
         batch = self.batch
         memory, vocabulary, given, slots = jax.tree.map(
