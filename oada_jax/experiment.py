@@ -52,7 +52,7 @@ def run(settings: Settings, workdir: Path) -> Outcome:
             tagger.save(workdir / "model")
             report = training._asdict()
         trained = time.perf_counter()
-        predictions = tagger.predict(gold, progress=True)
+        predictions = tagger.predict(gold, pretokenized=corpus.pretokenized, progress=True)
         finished = time.perf_counter()
 
         scores = score(gold, predictions)

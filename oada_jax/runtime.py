@@ -1,6 +1,7 @@
 """Process-wide choices: the compilation cache, the allocator and the matmul dtype."""
 
 import ctypes
+import os
 import platform
 from pathlib import Path
 
@@ -18,6 +19,8 @@ def prepare_process() -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    # Otherwise transformers warns that it has no PyTorch, which we never use.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     _keep_freed_memory()
 
 

@@ -40,22 +40,24 @@ class Tagger:
         self,
         texts: str | Document | Sequence[str | Document],
         *,
+        pretokenized: bool = False,
         progress: bool = False,
         **options: Any,
     ) -> Document | list[Document]:
         """A Document for a text, or a list for a list. A Document's own entities are ignored.
 
+        In `pretokenized` text, entities start and end only at whitespace.
         `order`, `votes` and `end_penalty` override the `predict` settings it was trained with.
         """
         if isinstance(texts, str | Document):
-            return self.predict([texts], progress=progress, **options)[0]
+            return self.predict([texts], pretokenized=pretokenized, progress=progress, **options)[0]
         documents = [Document(t) if isinstance(t, str) else t.with_entities(()) for t in texts]
         settings = replace(self.settings, **options)
         orders = decoding_orders(self.labels, settings)
         jobs = [
             (number, ballot, passage)
             for number, document in enumerate(documents)
-            for passage in self.scheme.passages(document)
+            for passage in self.scheme.passages(document, pretokenized=pretokenized)
             for ballot in range(len(orders))
         ]
         prompts = [self.scheme.prompt(passage, orders[ballot]) for _, ballot, passage in jobs]

@@ -60,6 +60,11 @@ def test_jsonl_round_trips(tmp_path, awkward):
     assert json.loads(to_jsonl([scored]))["entities"][0]["text"] == "a"
 
 
+def test_offsets_may_be_written_as_floats(tmp_path):
+    record = '{"text": "Ana", "entities": [{"start": 0.0, "end": 3.0, "label": "x"}]}'
+    assert to_jsonl(read_jsonl(written(tmp_path, record))) == record.replace(".0", "") + "\n"
+
+
 TOKENS = [["Hi", "."], ["Bank", "of", "Spain"]]
 SPANS = [[], [(0, 3, "ORG"), (2, 3, "GPE")]]
 LAYOUTS = {

@@ -161,6 +161,15 @@ def test_a_backbone_without_a_tokenizer_is_refused(tiny, tmp_path, kind):
         load_backbone(str(tmp_path))
 
 
+def test_a_t5_folder_with_only_a_sentencepiece_model_loads(tiny, tmp_path):
+    shutil.copy(fetch("google-t5/t5-small") / "spiece.model", tmp_path)
+    for name in ("config.json", "model.safetensors"):
+        shutil.copy(tiny("t5") / name, tmp_path)
+    ours, expected = (load_backbone(str(f)).subwords for f in (tmp_path, tiny("t5")))
+    for text in (" Leeds", "'s", " Zoë", "大"):
+        assert ours.encode(text) == expected.encode(text)
+
+
 def test_a_backbone_that_is_nowhere_is_explained(tmp_path):
     with pytest.raises(OadaError, match="is not a folder"):
         load_backbone(str(tmp_path / "absent"))

@@ -75,6 +75,17 @@ def test_any_text_can_be_tagged(tagger, awkward):
     assert tagger.predict([]) == []
 
 
+def test_pretokenized_entities_are_whole_tokens(tagger):
+    text = "From Leeds, to York, to Leeds."
+
+    def mentions(**options):
+        found = tagger.predict(text, end_penalty=100, **options)
+        return {word for entity in found.entities for word in found.mention(entity).split()}
+
+    assert "Leeds" in mentions()
+    assert set() < mentions(pretokenized=True) <= set(text.split())
+
+
 def test_the_end_penalty_adds_entities(tagger):
     assert tagger.predict(LESSONS[3].text, end_penalty=100).entities
 

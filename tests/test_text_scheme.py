@@ -59,10 +59,14 @@ def read_back(scheme, backbone, passages, targets):
             yield [Entity(s, e, scheme.labels[n], p) for s, e, n, p in _spans(cursor, row)]
 
 
-def assert_round_trip(backbone, documents, **options):
+def assert_round_trip(backbone, documents, pretokenized=False):
     """From left to right, and under a type order with each type's entities shuffled."""
-    scheme, generator = scheme_for(backbone, documents, **options), random.Random(0)
-    owners = [(n, passage) for n, d in enumerate(documents) for passage in scheme.passages(d)]
+    scheme, generator = scheme_for(backbone, documents), random.Random(0)
+    owners = [
+        (n, passage)
+        for n, d in enumerate(documents)
+        for passage in scheme.passages(d, pretokenized=pretokenized)
+    ]
     passages = [passage for _, passage in owners]
     for order in (LEFT_TO_RIGHT, scheme.labels[::-1]):
         targets = []
@@ -182,8 +186,8 @@ def test_wording_of_a_pair(backbone, instructions):
 
 def test_control_tokens_in_a_text_stay_text(backbone):
     document = marked("a </s> <pad> <mask> <extra_id_0> [b|x]")
-    scheme = scheme_for(backbone, [document], pretokenized=True)
-    (passage,) = scheme.passages(document)
+    scheme = scheme_for(backbone, [document])
+    (passage,) = scheme.passages(document, pretokenized=True)
     control = {backbone.subwords.tokenizer.token_to_id(word) for word in document.text.split()[1:5]}
     assert not control & set(passage.tokens)
 

@@ -59,7 +59,9 @@ def test_a_batch_depends_on_seed_and_step_alone():
 def test_the_parts_of_oada_switch_off_separately(tiny, oada, sources, targets):
     settings = Settings.from_dict({"seed": 1, "oada": oada, **UNPERTURBED})
     scheme = scheme_for(load_backbone(str(tiny("bart"))), DEMO, settings=settings)
-    schedule = make_schedule(DEMO[:1], scheme, {}, settings)  # It has three of the four labels.
+    schedule = make_schedule(
+        scheme.passages(DEMO[0]), scheme, {}, settings
+    )  # It has three of the four labels.
     pairs = [pair for step in range(32) for pair in schedule.pairs(step)]
     assert len({tuple(pair.source) for pair in pairs}) == sources
     assert len({tuple(pair.target) for pair in pairs}) == targets
@@ -77,7 +79,9 @@ def test_updates_follow_pytorchs_adamw_with_clipping(tiny):
         {"model": {"dropout": 0.0}, "oada": {"xe": False}, "train": train}
     )
     backbone, reference = load_backbone(str(tiny("t5"))), torch_model(tiny("t5"))
-    schedule = make_schedule(DEMO, scheme_for(backbone, DEMO), backbone.params, settings)
+    scheme = scheme_for(backbone, DEMO)
+    passages = [passage for document in DEMO for passage in scheme.passages(document)]
+    schedule = make_schedule(passages, scheme, backbone.params, settings)
     trainer = Trainer(backbone.model, backbone.params, schedule, settings, steps=4)
 
     reference.shared.requires_grad_(False)

@@ -86,6 +86,6 @@ def marked(text):
     return Document(plain, tuple(entities))
 
 
-def scheme_for(backbone, documents, *, pretokenized=False, settings=None):
-    task = make_task(documents, settings or Settings(), pretokenized=pretokenized)
+def scheme_for(backbone, documents, *, settings=None):
+    task = make_task(documents, settings or Settings())
     return TextScheme(task, backbone.subwords, backbone.model.architecture)

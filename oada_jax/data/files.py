@@ -32,6 +32,13 @@ def read_json_lines(path: Path) -> Iterator[tuple[str, Any]]:
             yield f"line {number}", record
 
 
+def offset(value: Any) -> int:
+    """Takes 17.0 too, as tools that pass through floats write it."""
+    if type(value) not in (int, float) or value % 1 != 0:
+        raise ValueError(f"offsets must be whole numbers, and one is {value!r}")
+    return int(value)
+
+
 @contextmanager
 def located(path: Path, place: str) -> Iterator[None]:
     """Turns a fault in a record into a message that names the file and the place."""
@@ -39,5 +46,8 @@ def located(path: Path, place: str) -> Iterator[None]:
         yield
     except KeyError as error:
         raise OadaError(f"{path}, {place}: the field {error} is missing.") from error
+    except json.JSONDecodeError as error:
+        at = f"column {error.colno}" if error.lineno == 1 else f"line {error.lineno}"
+        raise OadaError(f"{path}, {place}: not valid JSON at {at}: {error.msg}.") from error
     except (ValueError, TypeError) as error:
         raise OadaError(f"{path}, {place}: {error}.") from error

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from oada_jax.data.files import located, read_json_lines
+from oada_jax.data.files import located, offset, read_json_lines
 from oada_jax.document import Document, Entity
 
 
@@ -26,9 +26,9 @@ def _from_record(record: Any) -> Document:
         raise ValueError('expected an object whose "text" is a string')
     entities = []
     for entity in record.get("entities", ()):
-        start, end, label = entity["start"], entity["end"], entity["label"]
-        if (type(start), type(end), type(label)) != (int, int, str):
-            raise ValueError(f"{entity} needs whole numbers for its offsets and text for its label")
+        start, end, label = offset(entity["start"]), offset(entity["end"]), entity["label"]
+        if not isinstance(label, str):
+            raise ValueError(f"labels must be text, and one is {label!r}")
         entities.append(Entity(start, end, label, entity.get("score")))
     fields = {key: value for key, value in record.items() if key not in ("text", "entities")}
     return Document(record["text"], tuple(entities), fields)

@@ -21,7 +21,7 @@ def read_nested(path: Path) -> list[Document]:
     lines = read_lines(path)
     opening = "".join(lines).lstrip()
     if regex.match(r"\[\s*[{\]]", opening):
-        with located(path, "JSON"):
+        with located(path, "the array"):
             array = json.loads("\n".join(lines))
         records = [(f"item {number}", record) for number, record in enumerate(array, start=1)]
     elif opening.startswith("{"):
@@ -51,18 +51,18 @@ def _sentence(record: dict[str, Any]) -> Document:
 def _sentences(record: dict[str, Any]) -> Iterator[Document]:
     """BARTNER (`ners`), or DyGIE++ (`ner`), whose offsets run on. Ends are inclusive."""
     restarts = "ners" in record
-    offset = 0
+    base = 0
     for tokens, entities in zip(
         record["sentences"], record["ners" if restarts else "ner"], strict=True
     ):
-        spans = [(start - offset, end + 1 - offset, label) for start, end, label, *_ in entities]
+        spans = [(start - base, end + 1 - base, label) for start, end, label, *_ in entities]
         try:
             yield from_token_spans(tokens, spans)
         except ValueError as error:
             raise ValueError(
                 f"{error}, if ends are inclusive, as they are in this layout"
             ) from error
-        offset += 0 if restarts else len(tokens)
+        base += 0 if restarts else len(tokens)
 
 
 def _check_ends_are_inclusive(path: Path, records: list[dict[str, Any]]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import regex
 
+from oada_jax.data.files import offset
 from oada_jax.document import Document, Entity
 
 TokenSpan = tuple[int, int, str]  # The end is exclusive.
@@ -17,7 +18,8 @@ def from_token_spans(tokens: Sequence[str], spans: Iterable[TokenSpan], **fields
     """The text is the tokens joined by single spaces."""
     starts = [0, *accumulate(len(token) + 1 for token in tokens)]
     entities = []
-    for start, end, label in spans:
+    for *edges, label in spans:
+        start, end = map(offset, edges)
         if not 0 <= start < end <= len(tokens):
             raise ValueError(f"{label} at {start}-{end} is not a span of {len(tokens)} tokens")
         entities.append(Entity(starts[start], starts[end] - 1, label))

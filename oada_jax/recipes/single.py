@@ -12,6 +12,7 @@ from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, type_orders
 from oada_jax.preprocessing.perturbations import Perturber
 from oada_jax.runtime import matmul_dtype
 from oada_jax.schemes.labels import label_names
+from oada_jax.schemes.passages import Passage
 from oada_jax.schemes.text import Task, TextScheme
 from oada_jax.settings import Settings
 from oada_jax.tagger import Tagger, decoding_orders
@@ -34,33 +35,32 @@ def fit(
 def prepare(
     documents: Sequence[Document], settings: Settings, *, pretokenized: bool
 ) -> tuple[TextScheme, Trainer]:
-    task = make_task(documents, settings, pretokenized=pretokenized)
+    task = make_task(documents, settings)
     decoding_orders(tuple(task.names), settings.predict)  # Fails now rather than after training.
     dtype = matmul_dtype(settings.model.dtype)
     model, params, subwords = load_backbone(settings.model.backbone, dtype)
     scheme = TextScheme(task, subwords, model.architecture)
-    schedule = make_schedule(documents, scheme, params, settings)
+    passages = [p for d in documents for p in scheme.passages(d, pretokenized=pretokenized)]
+    schedule = make_schedule(passages, scheme, params, settings)
     steps = settings.train.steps_for(schedule.passages)
     return scheme, Trainer(model, params, schedule, settings, steps)
 
 
-def make_task(documents: Sequence[Document], settings: Settings, *, pretokenized: bool) -> Task:
+def make_task(documents: Sequence[Document], settings: Settings) -> Task:
     labels = labels_of(documents)
     if not labels:
         raise OadaError("The training documents have no entities to learn from.")
     return Task(
         names=label_names(labels, settings.model.label_names),
         nested=any(document.has_overlaps for document in documents),
-        pretokenized=pretokenized,
         instructions=settings.oada.instructions,
     )
 
 
 def make_schedule(
-    documents: Sequence[Document], scheme: TextScheme, params: Params, settings: Settings
+    passages: Sequence[Passage], scheme: TextScheme, params: Params, settings: Settings
 ) -> Schedule:
     """Every passage under every order: the augmented dataset, made as it is needed."""
-    passages = [passage for document in documents for passage in scheme.passages(document)]
     orders = [LEFT_TO_RIGHT]
     if settings.oada.augmentation:
         orders += type_orders(scheme.labels, settings.seed, settings.oada.permutations)

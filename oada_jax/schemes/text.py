@@ -36,7 +36,6 @@ class Task:
 
     names: Mapping[str, str]  # Each label's plain words.
     nested: bool  # Whether entities may overlap.
-    pretokenized: bool  # Whether entities start and end only at whitespace.
     instructions: bool
 
 
@@ -68,8 +67,8 @@ class TextScheme:
             nested=self.task.nested,
         )
 
-    def passages(self, document: Document) -> list[Passage]:
-        return split_passages(document, self.subwords, pretokenized=self.task.pretokenized)
+    def passages(self, document: Document, *, pretokenized: bool = False) -> list[Passage]:
+        return split_passages(document, self.subwords, pretokenized=pretokenized)
 
     def prompt(self, passage: Sentence, order: Order) -> Prompt:
         symbol_of = dict(self._symbols)

@@ -82,9 +82,9 @@ def make_batch(pairs: Sequence[Pair], shape: BatchShape, seed: int = 0) -> Batch
         list(accumulate(row, initial=len(pair.opening)))[:-1]
         for pair, row in zip(pairs, lengths, strict=True)
     ]
-    groups = padded([pair.groups for pair in pairs], shape.slots, fill=-1)
+    known_groups = padded([pair.groups for pair in pairs], shape.slots, fill=-1)
     slot_numbers = np.arange(shape.slots, dtype=np.int32)
-    groups = np.where(groups >= 0, groups, shape.slots + slot_numbers)
+    groups: HostArray = np.where(known_groups >= 0, known_groups, shape.slots + slot_numbers)
     incomplete: HostArray = np.array([count_orderings(p.groups) > MAX_ORDERINGS for p in pairs])
 
     orderings: HostArray = np.tile(slot_numbers, (shape.pairs, shape.orderings, 1))
