@@ -11,6 +11,7 @@ import multiprocessing
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from benchmarks import pytorch_peer
 from configs import conll_5shot
@@ -48,8 +49,8 @@ def main() -> None:
             trainer.update()
         found = {"oada_jax": sum(map(len, batches)) / (time.perf_counter() - started)}
         for process, dtype in PEERS:
-            job = pytorch_peer.seconds, settings.model.backbone, dtype, batches[::stride]
-            seconds = processes[process].submit(*job).result()
+            job = partial(pytorch_peer.seconds, settings.model.backbone, dtype, batches[::stride])
+            seconds = processes[process].submit(job).result()
             found[f"PyTorch, {process}, {dtype}"] = sum(map(len, batches[::stride])) / seconds
         return found
 
