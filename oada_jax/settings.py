@@ -110,6 +110,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         _require(self.seed >= 0, "seed must be at least 0.")
+        asks_for_orders = bool(self.predict.order) or self.predict.votes > 1
+        _require(
+            not asks_for_orders or (self.oada.augmentation and self.oada.instructions),
+            "predict.order and predict.votes need oada.augmentation and oada.instructions.",
+        )
 
     @staticmethod
     def from_dict(values: Mapping[str, Any]) -> "Settings":

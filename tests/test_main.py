@@ -144,3 +144,17 @@ def test_every_config_is_valid_and_takes_overrides(path):
     settings = Settings.from_dict(config.to_dict())
     assert (settings.data.k, settings.train.steps_for(1000)) == (50, 7)
     find_corpus(settings.data.corpus)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"train": {"stepz": 1}}, "train.stepz is not a setting"),
+        ({"train": {"steps": 0}}, "train.steps must be at least 1"),
+        ({"perturb": {"crop": 2.0}}, "perturb.crop must be between"),
+        ({"predict": {"votes": 3}, "oada": {"instructions": False}}, "need oada.augmentation"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(values, message):
+    with pytest.raises(OadaError, match=message):
+        Settings.from_dict(values)
