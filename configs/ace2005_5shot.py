@@ -1,4 +1,9 @@
-"""x"""
+"""bart-base with OADA on your own copy of ACE-2005.
+
+    python main.py --config=configs/ace2005_5shot.py
+
+docs/data.md says where to put the files.
+"""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,9 @@
-"""CoNLL"""
+"""bart-base with OADA on CoNLL-2003.
+
+    python main.py --config=configs/conll_5shot.py [--config.data.k=10] [--config.data.split=2]
+
+docs/results.md has the expected scores, the time and the hardware.
+"""
 
 from ml_collections import ConfigDict
 

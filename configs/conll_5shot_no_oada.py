@@ -1,4 +1,7 @@
-"""x"""
+"""The control: left to right only, with the same steps and perturbations.
+
+python main.py --config=configs/conll_5shot_no_oada.py
+"""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,7 @@
-"""x"""
+"""OADA on the sentences as they are, without our perturbations.
+
+python main.py --config=configs/conll_5shot_paper.py
+"""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,9 @@
-"""x"""
+"""OADA-XE at temperature 1: the likelihood of the set of entities.
+
+    python main.py --config=configs/conll_5shot_soft.py
+
+Every ordering with weight is backpropagated, so it is slower than temperature 0.
+"""
 
 from ml_collections import ConfigDict
 

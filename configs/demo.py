@@ -1,4 +1,7 @@
-"""Demo"""
+"""bart-base on the model-labelled support tickets that ship with the package: `make demo`.
+
+python main.py --config=configs/demo.py
+"""
 
 from ml_collections import ConfigDict
 

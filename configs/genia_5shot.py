@@ -1,4 +1,7 @@
-"""x"""
+"""bart-base with OADA on GENIA: long sentences, nested entities.
+
+python main.py --config=configs/genia_5shot.py
+"""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,7 @@
-"""x"""
+"""bart-base with OADA on MIT-Movie: short queries, 12 labels.
+
+python main.py --config=configs/mit_movie_5shot.py
+"""
 
 from ml_collections import ConfigDict
 
