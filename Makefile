@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+OUT ?= bench.json
 BIN := $(VENV)/bin
 
-.PHONY: demo test install
+.PHONY: demo test bench install
 
 demo: install
 	$(BIN)/python main.py --config=configs/demo.py
@@ -13,6 +14,9 @@ test: $(VENV)/.test-tools
 	$(BIN)/mypy
 	$(BIN)/pytest
 
+bench: $(VENV)/.bench-tools
+	$(BIN)/python -m benchmarks.cpu --out $(OUT) --only $(ONLY)
+
 install: $(VENV)/.installed
 
 $(VENV)/.installed: requirements.txt pyproject.toml
@@ -22,4 +26,8 @@ $(VENV)/.installed: requirements.txt pyproject.toml
 
 $(VENV)/.test-tools: $(VENV)/.installed requirements-test.txt
 	$(BIN)/pip install --quiet -r requirements-test.txt
+	touch $@
+
+$(VENV)/.bench-tools: $(VENV)/.installed requirements-bench.txt
+	$(BIN)/pip install --quiet -r requirements-bench.txt
 	touch $@

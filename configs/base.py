@@ -9,7 +9,8 @@ from oada_jax.settings import Settings
 
 def get_config() -> ConfigDict:
     config = ConfigDict(asdict(Settings()))
-    # These default to values that depend on the data. A bare None could not be overridden.
+    # These default to values that depend on others. A bare None could not be overridden.
     config.train.steps = config_dict.placeholder(int)
+    config.train.learning_rate = config_dict.placeholder(float)
     config.oada.permutations = config_dict.placeholder(int)
     return config

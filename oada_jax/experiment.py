@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from oada_jax.atomic import write_atomically
 from oada_jax.data.corpora import find_corpus
 from oada_jax.data.jsonl import to_jsonl
 from oada_jax.document import Document
@@ -18,7 +19,7 @@ from oada_jax.evaluation.terminal import show
 from oada_jax.recipes.single import fit
 from oada_jax.settings import Settings
 from oada_jax.tagger import Tagger
-from oada_jax.workdir import claim, write_atomically
+from oada_jax.workdir import claim
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers", "tokenizers")
 _EXAMPLES_SHOWN = 6
@@ -81,5 +82,6 @@ def _environment(tagger: Tagger) -> dict[str, Any]:
         "device_count": jax.device_count(),
         "device": jax.devices()[0].device_kind,
         "matmul_dtype": tagger.model.dtype,
+        "int8": tagger.model.int8,
         "versions": {"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}},
     }

@@ -1,7 +1,6 @@
 """A tagger on disk: safetensors, a tokenizer and JSON, with no need of the hub or of pickle."""
 
 import json
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +12,10 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
+from oada_jax.atomic import new_folder
 from oada_jax.errors import OadaError
 from oada_jax.models.architecture import Architecture
-from oada_jax.models.seq2seq import Params
+from oada_jax.models.params import Params
 from oada_jax.models.subwords import Subwords
 from oada_jax.schemes.text import Task
 from oada_jax.settings import PredictSettings
@@ -32,9 +32,6 @@ class SavedModel(NamedTuple):
 
 
 def write_model(folder: Path, saved: SavedModel) -> None:
-    """The folder appears whole or not at all, and never in place of anything."""
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise OadaError(f"{folder} already exists. Save to a new folder, or remove it first.")
     description = {
         "format_version": FORMAT_VERSION,
         "scheme": "text",
@@ -44,16 +41,10 @@ def write_model(folder: Path, saved: SavedModel) -> None:
         "unknown_token": saved.subwords.unknown,
     }
     weights = {path: np.asarray(x) for path, x in flatten_dict(saved.params, sep="/").items()}
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-") as scratch:
-        draft = Path(scratch, "model")
-        draft.mkdir()
+    with new_folder(folder) as draft:
         (draft / "tagger.json").write_text(json.dumps(description, indent=2), encoding="utf-8")
         saved.subwords.tokenizer.save(str(draft / "tokenizer.json"))
         save_file(weights, draft / "weights.safetensors")
-        if folder.exists():
-            folder.rmdir()
-        draft.rename(folder)
 
 
 def read_model(folder: Path) -> SavedModel:

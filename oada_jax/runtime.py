@@ -1,6 +1,7 @@
-"""Process-wide choices: the compilation cache, the allocator and the matmul dtype."""
+"""Process-wide choices: the compilation cache, the allocator and the matmul types."""
 
 import ctypes
+import mmap
 import os
 import platform
 from pathlib import Path
@@ -9,6 +10,7 @@ import jax
 import platformdirs
 
 _CACHE_BYTES = 2 * 2**30
+_HUGE_HEAP_BYTES = 4 * 2**30
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 
 
@@ -21,29 +23,33 @@ def prepare_process() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     # Otherwise transformers warns that it has no PyTorch, which we never use.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-    _keep_freed_memory()
-
-
-def _keep_freed_memory() -> None:
-    """XLA allocates a step's scratch space anew each time, and glibc would page it in each time."""
     if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_ARENA_MAX, 1)  # Other arenas send every large request to mmap.
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        _tune_allocator()
 
 
-def matmul_dtype(requested: str = "auto") -> str:
+def _tune_allocator() -> None:
+    """XLA allocates a step's scratch space anew each time, and glibc would page it in each time."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_ARENA_MAX, 1)  # Other arenas send every large request to mmap.
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    # Marks address space for huge pages and hands it back to the heap. It takes no memory yet.
+    libc.valloc.restype, size = ctypes.c_void_p, ctypes.c_size_t(_HUGE_HEAP_BYTES)
+    if heap := ctypes.c_void_p(libc.valloc(size)):
+        libc.madvise(heap, size, getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL))
+        libc.free(heap)
+
+
+def matmul_types(requested: str = "auto") -> tuple[str, bool]:
+    """The dtype of matmul operands, and whether weights that do not change take int8 instead."""
     if requested != "auto":
-        return requested
-    return "bfloat16" if _has_bfloat16() else "float32"
-
-
-def _has_bfloat16() -> bool:
+        return requested, False
     device = jax.local_devices()[0]
     if device.platform == "cpu":
         cpu = Path("/proc/cpuinfo")
-        return cpu.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(cpu.read_text().split())
-    # NVIDIA has it from compute capability 8; AMD names its chips "gfx..." instead.
+        flags = set(cpu.read_text().split()) if cpu.exists() else set()
+        has_bfloat16 = bool(flags & {"avx512_bf16", "amx_bf16"})
+        return "bfloat16" if has_bfloat16 else "float32", "avx512_vnni" in flags
+    # NVIDIA has bfloat16 from compute capability 8; AMD names its chips "gfx..." instead.
     major = str(getattr(device, "compute_capability", "")).split(".")[0]
-    return not major.isdigit() or int(major) >= 8
+    return "float32" if major.isdigit() and int(major) < 8 else "bfloat16", False

@@ -25,7 +25,8 @@ class ModelSettings:
     backbone: str = "facebook/bart-base"  # A Hugging Face name or a folder.
     scheme: str = "text"
     dropout: float = 0.1
-    dtype: str = "auto"  # Of matmul operands. "auto" is bfloat16 where the hardware has it.
+    # Of matmul operands. "auto" is bfloat16, and int8 for fixed weights, where the hardware gains.
+    dtype: str = "auto"
     # Plain words for labels. A label that is left out gets a name derived from itself.
     label_names: Mapping[str, str] = field(default_factory=dict)
 
@@ -70,7 +71,9 @@ class PerturbSettings:
 class TrainSettings:
     steps: int | None = None  # Default: grows with the training set; see `steps_for`.
     batch_size: int = 8  # Pairs in an update, over all devices.
-    learning_rate: float = 5e-5  # The peak, reached after the warm-up and decayed linearly to 0.
+    rank: int = 16  # Of the adapters that are trained. 0 trains the weights themselves instead.
+    # The peak, reached after the warm-up and decayed linearly to 0. Default: see `peak_rate`.
+    learning_rate: float | None = None
     warmup: float = 0.1  # As a share of the steps.
     weight_decay: float = 0.01
     max_gradient_norm: float = 1.0
@@ -79,12 +82,18 @@ class TrainSettings:
     def __post_init__(self) -> None:
         _at_least(1, "train", steps=self.steps, batch_size=self.batch_size)
         _at_least(0, "train", learning_rate=self.learning_rate, weight_decay=self.weight_decay)
-        _at_least(0, "train", checkpoint_every=self.checkpoint_every)
+        _at_least(0, "train", rank=self.rank, checkpoint_every=self.checkpoint_every)
         _require(0 <= self.warmup < 1, "train.warmup must be at least 0 and below 1.")
         _require(self.max_gradient_norm > 0, "train.max_gradient_norm must be above 0.")
 
     def steps_for(self, passages: int) -> int:
         return self.steps or round(30 * passages**0.62)
+
+    @property
+    def peak_rate(self) -> float:
+        if self.learning_rate is not None:
+            return self.learning_rate
+        return 1e-3 if self.rank else 5e-5
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,10 +11,12 @@ from oada_jax.decoding.loop import Decoder
 from oada_jax.decoding.voting import majority, without_overlaps
 from oada_jax.document import Document, Entity
 from oada_jax.errors import OadaError
+from oada_jax.export import write_hugging_face
 from oada_jax.model_folder import SavedModel, read_model, write_model
-from oada_jax.models.seq2seq import Params, Seq2Seq
+from oada_jax.models.params import Params
+from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, Order, type_orders
-from oada_jax.runtime import matmul_dtype
+from oada_jax.runtime import matmul_types
 from oada_jax.schemes.text import TextScheme
 from oada_jax.settings import PredictSettings
 
@@ -24,7 +26,7 @@ class Tagger:
         self, model: Seq2Seq, params: Params, scheme: TextScheme, settings: PredictSettings
     ) -> None:
         self.model, self.params, self.scheme, self.settings = model, params, scheme, settings
-        self._decoder = Decoder(model, model.for_inference(params), scheme.grammar())
+        self._decoder = Decoder(model, model.frozen(params), scheme.grammar())
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -82,11 +84,15 @@ class Tagger:
         )
         write_model(Path(folder), saved)
 
+    def export(self, folder: str | Path) -> None:
+        """Writes a Hugging Face folder, for transformers and the engines that convert from it."""
+        write_hugging_face(Path(folder), self.params, self.scheme, self.settings)
+
     @classmethod
     def load(cls, folder: str | Path, *, dtype: str = "auto") -> "Tagger":
         saved = read_model(Path(folder))
         scheme = TextScheme(saved.task, saved.subwords, saved.architecture)
-        model = Seq2Seq(saved.architecture, matmul_dtype(dtype))
+        model = Seq2Seq(saved.architecture, *matmul_types(dtype))
         return cls(model, saved.params, scheme, saved.predict)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from oada_jax.atomic import write_atomically
 from oada_jax.data.jsonl import to_jsonl
 from oada_jax.document import Document
 from oada_jax.errors import OadaError
@@ -47,12 +48,6 @@ def claim(folder: Path, settings: Settings, training_set: Sequence[Document]) ->
         write_atomically(folder / "config.json", json.dumps(config, indent=2) + "\n")
         write_atomically(folder / "train.jsonl", shots)
         yield
-
-
-def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.partial")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
 
 
 def _conflict(folder: Path, config: dict[str, Any], shots: str) -> str | None:

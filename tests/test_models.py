@@ -8,9 +8,12 @@ import pytest
 import torch
 
 from oada_jax import OadaError
+from oada_jax.models.adapters import fold_adapters, new_adapters
 from oada_jax.models.attention import relative_bucket
 from oada_jax.models.dropout import Dropout
+from oada_jax.models.int8 import int8_matmul, quantize
 from oada_jax.models.matmul import matmul
+from oada_jax.models.params import merge
 from oada_jax.models.pretrained import fetch, load_backbone, load_model
 from tests.tiny import KINDS, assert_gradients_match, torch_model
 
@@ -75,18 +78,24 @@ def test_packed_and_cached_decoding_equal_one_padded_pass(tiny, kind):
         memory = network.encode(SOURCE, SOURCE_LENGTHS, capacity=38)
         packed = network.decode(TARGET, TARGET_LENGTHS, memory, capacity=40)
 
-        def step(cache, at):
-            hidden, cache = network.decode_step(
-                jnp.array(TARGET)[:, at], jnp.full(3, at), memory, cache
-            )
+        stored = memory._replace(layers=tuple(layer.stored() for layer in memory.layers))
+
+        def step(cache, fed):
+            starts, lengths = fed
+            tokens = jnp.take_along_axis(TARGET, starts[:, None] + np.arange(3), 1, mode="clip")
+            hidden, cache = network.decode_step(tokens, lengths, starts, stored, cache, capacity=9)
             return cache, hidden[:, 0]
 
         stale = jax.tree.map(lambda x: x + 7, model.empty_cache(3, 32))
-        return padded, packed, jax.lax.scan(step, stale, jnp.arange(25))[1].swapaxes(0, 1)
+        return padded, packed, jax.lax.scan(step, stale, (ends - fed, fed))[1]
 
+    fed = np.random.default_rng(0).integers(0, 4, (12, 3))  # Tokens for each step and row.
+    ends = fed.cumsum(axis=0)
     padded, packed, stepped = three_ways(params)
     np.testing.assert_allclose(packed[REAL], padded[REAL], atol=1e-4)
-    np.testing.assert_allclose(stepped[REAL], padded[REAL], atol=1e-4)
+    steps, rows = np.nonzero((fed > 0) & (ends <= TARGET_LENGTHS))
+    assert len(steps) > 10
+    np.testing.assert_allclose(stepped[steps, rows], padded[rows, ends[steps, rows] - 1], atol=1e-4)
 
 
 @pytest.mark.parametrize("causal", [False, True])
@@ -109,6 +118,35 @@ def test_bfloat16_matmul_rounds_its_operands_but_not_its_sums():
     ):
         assert ours.dtype == jnp.float32
         np.testing.assert_allclose(ours, exact, atol=1e-4)
+
+
+def test_int8_matmul_is_exact_on_its_grid_and_close_elsewhere():
+    def both_ways(x, weight, cotangent):
+        y, vjp = jax.vjp(lambda x: int8_matmul(x, quantize(weight)), x)
+        return zip((y, *vjp(jnp.array(cotangent))), (x @ weight.T, cotangent @ weight), strict=True)
+
+    shapes = [(40, 256), (96, 256), (40, 96)]
+    on_grid = [RANDOM.choice([-127, -126, -1, 0, 3, 127], shape).astype("f") for shape in shapes]
+    on_grid[0][3] = 0  # Padding.
+    for ours, exact in jax.jit(lambda *arrays: list(both_ways(*arrays)))(*on_grid):
+        np.testing.assert_allclose(ours, exact, rtol=1e-6)
+
+    # Each token has its own scale, so a huge companion does no harm.
+    x, weight, cotangent = (RANDOM.normal(size=shape).astype("f") for shape in shapes)
+    x[0], cotangent[0] = 1e6 * x[0], 1e-9 * cotangent[0]
+    for ours, exact in both_ways(x, weight, cotangent):
+        assert (np.linalg.norm(ours - exact, axis=1) < 0.02 * np.linalg.norm(exact, axis=1)).all()
+
+
+@pytest.mark.parametrize("kind", ["bart", "flan"])
+def test_adapters_start_as_nothing_and_fold_into_the_weights(tiny, kind):
+    model, params = load_model(tiny(kind))
+    logits = jax.jit(lambda params: our_logits(model, params)[REAL])
+    adapters = new_adapters(params, rank=3, seed=0)
+    jax.tree.map(np.testing.assert_array_equal, fold_adapters(merge(params, adapters)), params)
+    adapted = merge(params, jax.tree.map(lambda x: x + RANDOM.normal(0, 0.1, x.shape), adapters))
+    assert np.abs(logits(adapted) - logits(params)).max() > 0.1
+    np.testing.assert_allclose(logits(fold_adapters(adapted)), logits(adapted), atol=2e-3)
 
 
 def test_dropout_masks_are_unbiased_and_independent():

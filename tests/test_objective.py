@@ -10,6 +10,7 @@ import pytest
 import torch
 from scipy.optimize import linear_sum_assignment
 
+from oada_jax.losses.cross_entropy import nll_bounds
 from oada_jax.losses.orderings import list_orderings
 from oada_jax.models.dropout import NO_DROPOUT
 from oada_jax.models.pretrained import load_backbone
@@ -19,7 +20,14 @@ from oada_jax.training.batches import BatchShape, make_batch
 from oada_jax.training.loop import Trainer
 from oada_jax.training.objective import Objective
 from oada_jax.training.schedule import Schedule
-from tests.tiny import assert_gradients_match, marked, scheme_for, torch_model
+from tests.tiny import (
+    assert_gradients_match,
+    brute_force_nll,
+    marked,
+    scheme_for,
+    stepwise_log_probs,
+    torch_model,
+)
 
 SENTENCES = [
     marked(text)
@@ -73,21 +81,6 @@ def all_orderings(pair):
     return [rewritten(pair, p) for p in every if tuple(pair.groups[e] for e in p) == pair.groups]
 
 
-def stepwise_log_probs(reference, pair):
-    """One uncached forward pass for each token, which sees nothing but its own prefix."""
-    prefix, rows = [reference.config.decoder_start_token_id], []
-    for symbol in pair.target:
-        inputs = {"input_ids": [pair.source], "decoder_input_ids": [prefix]}
-        logits = reference(**{key: torch.tensor(x) for key, x in inputs.items()}).logits
-        rows.append(logits[0, -1, pair.vocabulary].log_softmax(0))
-        prefix = [*prefix, pair.vocabulary[symbol]]
-    return torch.stack(rows)
-
-
-def brute_force_nll(reference, pair):
-    return -stepwise_log_probs(reference, pair)[range(len(pair.target)), pair.target].sum()
-
-
 @pytest.mark.parametrize(
     ("kind", "temperature"), [("bart", 0.0), ("t5", 0.0), ("bart", 1.0), ("t5", 3.0)]
 )
@@ -109,6 +102,18 @@ def test_exact_value_and_gradient_equal_brute_force(cases, kind, temperature):
     assert losses.reordered.tolist() == won
     np.testing.assert_allclose(losses.total, expected, rtol=1e-5)
     assert_gradients_match(gradient, reference)
+
+
+def test_bounds_are_the_cost_of_the_shared_prefix_and_one_token(cases):
+    case = cases("t5")
+    reference, rivals = torch_model(case.folder), all_orderings(case.pairs[1])
+    passes = [stepwise_log_probs(reference, rival).detach().numpy() for rival in rivals]
+    targets = np.array([rival.target for rival in rivals])
+    bounds = nll_bounds(passes[0], targets[0], targets, targets.shape[1])
+    for target, log_probs, bound in zip(targets, passes, bounds, strict=True):
+        known = min(np.flatnonzero(target != targets[0]), default=len(target)) + 1
+        costs = -log_probs[range(len(target)), target]
+        assert bound == pytest.approx(costs[:known].sum(), rel=1e-5)
 
 
 def test_hungarian_equals_scipy_on_one_pass(cases):
@@ -190,7 +195,11 @@ def test_a_model_fitted_to_the_other_order_is_not_punished_and_one_that_repeats_
     case = cases("bart")
     gold = case.pair(marked("[Ana|person] met [Eli|person]"))
     settings = Settings.from_dict(
-        {"model": {"dropout": 0.0}, "oada": {"xe": False}, "train": {"learning_rate": 0.01}}
+        {
+            "model": {"dropout": 0.0},
+            "oada": {"xe": False},
+            "train": {"learning_rate": 0.01, "rank": 0},
+        }
     )
 
     def losses_after_fitting(ordering):

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import pytest
 import torch
+from transformers import AutoTokenizer
 
 from oada_jax import Document, Entity, OadaError, Tagger
 from oada_jax.decoding.voting import majority, without_overlaps
@@ -16,7 +17,7 @@ from oada_jax.models.pretrained import load_backbone
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
 from oada_jax.recipes.single import fit
 from oada_jax.settings import PredictSettings, Settings
-from tests.tiny import UNPERTURBED, marked, scheme_for, torch_model
+from tests.tiny import KINDS, UNPERTURBED, marked, scheme_for, torch_model
 
 LESSONS = [
     marked(text)
@@ -35,7 +36,7 @@ LESSONS = [
 def tagger(tiny):
     settings = {
         "model": {"backbone": str(tiny("bart")), "dropout": 0.0, "dtype": "float32"},
-        "train": {"steps": 500, "learning_rate": 0.01},
+        "train": {"steps": 500, "learning_rate": 0.01, "rank": 0},
         "oada": {"xe": False},
         "predict": {"end_penalty": 0.0},
         **UNPERTURBED,
@@ -142,6 +143,32 @@ def test_a_moved_model_folder_loads_without_transformers(tagger, tmp_path):
         "assert 'transformers' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program, folder], check=True)
+
+
+def test_int8_returns_what_float32_memorised(tagger):
+    model = tagger.model.clone(int8=True)
+    assert Tagger(model, tagger.params, tagger.scheme, tagger.settings).predict(LESSONS) == LESSONS
+
+
+def test_the_exported_readme_example_writes_what_was_memorised(tagger, tmp_path):
+    tagger.export(tmp_path)
+    example = (tmp_path / "README.md").read_text().split("```")[1].removeprefix("python")
+    names = {"folder": tmp_path, "text": LESSONS[1].text}
+    exec(example, names)
+    assert names["answer"].strip() == "Leeds is a place. Leeds again is a place."
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_export_has_the_backbones_logits_and_tokens(tiny, tmp_path, kind):
+    backbone = load_backbone(str(tiny(kind)))
+    scheme = scheme_for(backbone, LESSONS)
+    Tagger(backbone.model, backbone.params, scheme, PredictSettings()).export(tmp_path)
+    source = scheme.prompt(*scheme.passages(LESSONS[1]), LEFT_TO_RIGHT).source
+    assert AutoTokenizer.from_pretrained(tmp_path)(f": {LESSONS[1].text}").input_ids == source
+    tokens = torch.tensor([source])
+    exported, original = (torch_model(f)(tokens, labels=tokens) for f in (tmp_path, tiny(kind)))
+    np.testing.assert_array_equal(exported.logits.detach(), original.logits.detach())
+    assert load_backbone(str(tmp_path)).model == backbone.model
 
 
 def test_saving_destroys_nothing(tagger, tmp_path):

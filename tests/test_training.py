@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.pytorch_peer import add_adapters
 from oada_jax import OadaError
 from oada_jax.data.corpora import find_corpus
 from oada_jax.evaluation.scores import score
+from oada_jax.models.adapters import new_adapters
 from oada_jax.models.pretrained import load_backbone
 from oada_jax.recipes.single import fit, make_schedule
 from oada_jax.settings import Settings
@@ -16,8 +18,7 @@ from oada_jax.training.batches import Pair
 from oada_jax.training.loop import Trainer
 from oada_jax.training.schedule import Schedule
 from oada_jax.training.step import learning_rate_share
-from tests.test_objective import brute_force_nll
-from tests.tiny import UNPERTURBED, scheme_for, torch_model
+from tests.tiny import UNPERTURBED, brute_force_nll, scheme_for, torch_model
 
 DEMO = find_corpus("demo").read("train")
 
@@ -73,8 +74,10 @@ def test_the_learning_rate_rises_and_falls_and_never_wastes_a_step():
     assert learning_rate_share(0, 1, 0.0) == 1
 
 
-def test_updates_follow_pytorchs_adamw_with_clipping(tiny):
-    train = {"learning_rate": 0.01, "batch_size": 2, "weight_decay": 0.5}
+@pytest.mark.parametrize("rank", [0, 4])
+def test_updates_follow_pytorchs_adamw_with_clipping(tiny, rank):
+    train = {"learning_rate": 0.01, "batch_size": 2, "weight_decay": 0.5, "rank": rank}
+    train["max_gradient_norm"] = 0.1
     settings = Settings.from_dict(
         {"model": {"dropout": 0.0}, "oada": {"xe": False}, "train": train}
     )
@@ -85,6 +88,8 @@ def test_updates_follow_pytorchs_adamw_with_clipping(tiny):
     trainer = Trainer(backbone.model, backbone.params, schedule, settings, steps=4)
 
     reference.shared.requires_grad_(False)
+    if rank:
+        add_adapters(reference, new_adapters(backbone.params, rank, settings.seed))
     trained = [parameter for parameter in reference.parameters() if parameter.requires_grad]
     groups = [
         {"params": [p for p in trained if p.ndim == n], "weight_decay": 0.5 * (n - 1)}
@@ -97,7 +102,7 @@ def test_updates_follow_pytorchs_adamw_with_clipping(tiny):
         assert metrics["loss"] == pytest.approx(loss.item(), rel=1e-4)
         optimizer.zero_grad()
         loss.backward()
-        assert torch.nn.utils.clip_grad_norm_(trained, 1.0) > 1
+        assert torch.nn.utils.clip_grad_norm_(trained, 0.1) > 0.1
         for group in optimizer.param_groups:
             group["lr"] = 0.01 * (4 - step) / 4
         optimizer.step()
@@ -144,7 +149,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(tiny):
 def test_a_real_pretrained_model_learns():
     settings = {
         "model": {"backbone": "google/flan-t5-small"},
-        "train": {"steps": 80, "learning_rate": 5e-4},
+        "train": {"steps": 80, "learning_rate": 3e-3},
     }
     tagger, _ = fit(DEMO, Settings.from_dict(settings))
     backbone = load_backbone("google/flan-t5-small", tagger.model.dtype)

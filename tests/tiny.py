@@ -73,6 +73,21 @@ def assert_gradients_match(gradient, reference):
             np.testing.assert_allclose(ours, expected, rtol=2e-3, atol=2e-5 * scale, err_msg=path)
 
 
+def stepwise_log_probs(reference, pair):
+    """One uncached forward pass for each token, which sees nothing but its own prefix."""
+    prefix, rows = [reference.config.decoder_start_token_id], []
+    for symbol in pair.target:
+        inputs = {"input_ids": [pair.source], "decoder_input_ids": [prefix]}
+        logits = reference(**{key: torch.tensor(x) for key, x in inputs.items()}).logits
+        rows.append(logits[0, -1, pair.vocabulary].log_softmax(0))
+        prefix = [*prefix, pair.vocabulary[symbol]]
+    return torch.stack(rows)
+
+
+def brute_force_nll(reference, pair):
+    return -stepwise_log_probs(reference, pair)[range(len(pair.target)), pair.target].sum()
+
+
 def marked(text):
     """A Document from "[Bank of [Spain|LOC]|ORG]"."""
     plain, entities, opened = "", [], []

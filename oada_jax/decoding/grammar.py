@@ -125,6 +125,21 @@ def advance(
     return select(cursor.state == DONE, cursor, select(jnp.any(free), copied, moved))
 
 
+def follow_forced(
+    grammar: Grammar, text: Text, cursor: Cursor, *, choices: int, most: int
+) -> tuple[Int[Array, "most"], Int[Array, ""], Cursor]:
+    """Takes symbols while there is no other choice. Gives them, their number and the cursor."""
+
+    def take(cursor: Cursor, _: None) -> tuple[Cursor, tuple[Array, Array]]:
+        options = allowed(grammar, text, cursor, choices)
+        symbol, is_forced = jnp.argmax(options), options.sum() == 1
+        following = advance(grammar, text, cursor, symbol, jnp.zeros(()))
+        return select(is_forced, following, cursor), (symbol, is_forced)
+
+    cursor, (symbols, are_forced) = jax.lax.scan(take, cursor, length=most)
+    return symbols, are_forced.sum(), cursor
+
+
 def _next_places(text: Text, cursor: Cursor) -> tuple[Bool[Array, "tokens"], Bool[Array, "tokens"]]:
     """The tokens that could start or extend a mention, and the free ones among them."""
 

@@ -13,12 +13,13 @@ import jax
 import numpy as np
 
 from oada_jax.decoding.grammar import DONE, Cursor, Grammar, Text
-from oada_jax.decoding.pool import Prompts, admit, empty_pool, run_pool, start_rows
+from oada_jax.decoding.pool import FED, Prompts, admit, empty_pool, run_pool, start_rows
 from oada_jax.models.packing import HostArray, lengths_of, padded
-from oada_jax.models.seq2seq import Params, Seq2Seq
+from oada_jax.models.params import Params
+from oada_jax.models.seq2seq import Seq2Seq
 
 _SHORTEST_POOL = 32
-_POOL_TOKENS = 4096  # Rows times length.
+_CPU_POOL_TOKENS, _ACCELERATOR_POOL_TOKENS = 2**12, 2**15  # Rows times length.
 
 
 class Prompt(NamedTuple):
@@ -47,13 +48,14 @@ class Decoder:
         self, prompts: Sequence[Prompt], *, end_penalty: float = 0.0
     ) -> Iterator[tuple[int, list[Span]]]:
         """Each prompt's index and entities, in the order in which they finish."""
-        waiting: dict[int, deque[tuple[int, Prompt]]] = defaultdict(deque)
+        waiting: dict[int, list[tuple[int, Prompt]]] = defaultdict(list)
         for index, prompt in enumerate(prompts):
             length = max(_SHORTEST_POOL, _power_of_two(len(prompt.source)))
             waiting[length].append((index, prompt))
         while waiting:
             length = min(waiting)
-            for index, spans in self._drain(waiting.pop(length), length, float(end_penalty)):
+            queue = deque(sorted(waiting.pop(length), key=lambda job: len(job[1].source)))
+            for index, spans in self._drain(queue, length, float(end_penalty)):
                 if spans is None:
                     waiting[2 * length].append((index, prompts[index]))
                 else:
@@ -62,9 +64,7 @@ class Decoder:
     def _drain(
         self, queue: deque[tuple[int, Prompt]], length: int, end_penalty: float
     ) -> Iterator[tuple[int, list[Span] | None]]:
-        size = max(1, min(_POOL_TOKENS // length, _power_of_four(len(queue))))
-        intake = max(1, size // 4)
-        capacity = max(length, intake * length // 2)
+        size, intake, capacity, step_capacity = _pool_shape(len(queue), length)
         tenants: dict[int, int] = {}  # The prompt in each occupied slot.
         pool = cache = None
 
@@ -81,13 +81,20 @@ class Decoder:
 
             until_idle = intake if queue else size
             pool, cache = run_pool(
-                self.model, self.params, self.grammar, pool, cache, end_penalty, until_idle
+                self.model,
+                self.params,
+                self.grammar,
+                pool,
+                cache,
+                end_penalty,
+                until_idle,
+                step_capacity,
             )
             cursor, position = jax.device_get((pool.cursor, pool.position))
             for slot in list(tenants):
                 if cursor.state[slot] == DONE:
                     yield tenants.pop(slot), _spans(cursor, slot)
-                elif position[slot] == length:
+                elif position[slot] >= length:
                     yield tenants.pop(slot), None
 
     def _arrays(self, prompts: Sequence[Prompt], rows: int, length: int) -> Prompts:
@@ -105,10 +112,25 @@ class Decoder:
         )
 
 
-def _take(queue: deque[tuple[int, Prompt]], most: int, tokens: int) -> list[tuple[int, Prompt]]:
+def _pool_shape(prompts: int, length: int) -> tuple[int, int, int, int]:
+    """Its rows; the rows and the source tokens admitted at a time; and the tokens fed in a step."""
+    on_cpu = jax.default_backend() == "cpu"
+    tokens = _CPU_POOL_TOKENS if on_cpu else _ACCELERATOR_POOL_TOKENS
+    size = max(1, min(tokens // length, _power_of_four(prompts)))
+    intake = max(1, size // 4)
+    # A busy row feeds nearly two tokens. Below 32, a step costs what reading the weights does.
+    step_capacity = max(size * 3 // 2, min(size * FED, 32)) if on_cpu else size * FED
+    return size, intake, max(length, intake * length // 2), step_capacity
+
+
+def _take(queue: deque[tuple[int, Prompt]], rows: int, tokens: int) -> list[tuple[int, Prompt]]:
+    """From both ends of a queue that is sorted by length, so as to fill both rows and tokens."""
     taken: list[tuple[int, Prompt]] = []
-    while queue and len(taken) < most and len(queue[0][1].source) <= tokens:
-        taken.append(queue.popleft())
+    while queue and len(taken) < rows and len(queue[0][1].source) <= tokens:
+        others = (rows - len(taken) - 1) * len(queue[0][1].source)
+        taken.append(
+            queue.pop() if len(queue[-1][1].source) + others <= tokens else queue.popleft()
+        )
         tokens -= len(taken[-1][1].source)
     return taken
 

@@ -14,11 +14,16 @@ from oada_jax.decoding.grammar import (
     Text,
     advance,
     allowed,
+    follow_forced,
     select,
     start_cursor,
 )
-from oada_jax.models.seq2seq import Params, Seq2Seq
+from oada_jax.models.params import Params
+from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.models.stack import Cache, Memory
+
+# The most tokens that a row is fed in a step: the one it chose, then any that the grammar forces.
+FED = 4
 
 
 class Prompts(NamedTuple):
@@ -51,6 +56,7 @@ def start_rows(
     memory = model.with_params(params).encode(
         prompts.source, prompts.source_lengths, capacity=capacity
     )
+    memory = memory._replace(layers=tuple(layer.stored() for layer in memory.layers))
     count, length = prompts.source.shape
     cursor = jax.vmap(lambda: start_cursor(grammar, length, length), axis_size=count)()
     token = jnp.full(count, model.architecture.decoder_start_token, int)
@@ -70,7 +76,7 @@ def admit(pool: Rows, new: Rows, slots: Int[Array, "new"]) -> Rows:
     return jax.tree.map(lambda old, x: old.at[slots].set(x, mode="drop"), pool, new)
 
 
-@partial(jax.jit, static_argnames="model", donate_argnames=("pool", "cache"))
+@partial(jax.jit, static_argnames=("model", "capacity"), donate_argnames=("pool", "cache"))
 def run_pool(
     model: Seq2Seq,
     params: Params,
@@ -79,8 +85,9 @@ def run_pool(
     cache: Cache,
     end_penalty: Float[Array, ""] | float,
     until_idle: Int[Array, ""] | int,
+    capacity: int,
 ) -> tuple[Rows, Cache]:
-    """Greedy steps until that many rows are idle."""
+    """Greedy steps until that many rows are idle. Rows past a step's `capacity` in tokens wait."""
     network = model.with_params(params)
     is_end = pool.vocabulary == model.architecture.end_token
 
@@ -91,13 +98,21 @@ def run_pool(
 
     def step(carry: tuple[Rows, Cache]) -> tuple[Rows, Cache]:
         rows, cache = carry
-        hidden, cache = network.decode_step(rows.token, rows.position, rows.memory, cache)
-        logits = network.logits(hidden, rows.vocabulary)[:, 0]
-        symbol, cursor = jax.vmap(choose)(logits, rows.text, rows.cursor, is_end)
-        token = jnp.take_along_axis(rows.vocabulary, symbol[:, None], axis=1)[:, 0]
-        cursor, token, position = jax.vmap(select)(
-            rows.busy, (cursor, token, rows.position + 1), (rows.cursor, rows.token, rows.position)
+        forced = partial(follow_forced, grammar, choices=is_end.shape[1], most=FED - 1)
+        symbols, count, cursor = jax.vmap(forced)(rows.text, rows.cursor)
+        fed = jnp.column_stack([rows.token, jnp.take_along_axis(rows.vocabulary, symbols, axis=1)])
+        lengths = rows.busy * (1 + count)
+        lengths *= jnp.cumsum(lengths) <= capacity
+
+        hidden, cache = network.decode_step(
+            fed, lengths, rows.position, rows.memory, cache, capacity=capacity
         )
+        logits = network.logits(hidden, rows.vocabulary)[:, 0]
+        symbol, cursor = jax.vmap(choose)(logits, rows.text, cursor, is_end)
+        token = jnp.take_along_axis(rows.vocabulary, symbol[:, None], axis=1)[:, 0]
+        position = rows.position + lengths
+        in_cache = (lengths > 0) & (position <= rows.text.symbols.shape[1])
+        cursor, token = jax.vmap(select)(in_cache, (cursor, token), (rows.cursor, rows.token))
         return rows._replace(cursor=cursor, token=token, position=position), cache
 
     return jax.lax.while_loop(lambda c: jnp.sum(~c[0].busy) < until_idle, step, (pool, cache))

@@ -18,11 +18,26 @@ class KeyValues(NamedTuple):
     keys: Float[Array, "batch heads keys head_width"]
     values: Float[Array, "batch heads keys head_width"]
 
-    def write(self, new: "KeyValues", positions: Int[Array, "batch queries"]) -> "KeyValues":
+    def stored(self) -> "StoredKeyValues":
+        return StoredKeyValues(self.keys.mT, self.values)
+
+
+class StoredKeyValues(NamedTuple):
+    """For reading at every decoding step: the keys are transposed once, not each time."""
+
+    keys: Float[Array, "batch heads head_width keys"]
+    values: Float[Array, "batch heads keys head_width"]
+
+    def write(self, new: KeyValues, positions: Int[Array, "batch queries"]) -> "StoredKeyValues":
+        """Positions past the end are left out."""
         rows = jnp.arange(len(positions))[:, None]
-        return jax.tree.map(
-            lambda old, new: old.at[rows, :, positions].set(new.swapaxes(1, 2)), self, new
+        return StoredKeyValues(
+            self.keys.at[rows, :, :, positions].set(new.keys.swapaxes(1, 2)),
+            self.values.at[rows, :, positions].set(new.values.swapaxes(1, 2)),
         )
+
+
+Context = KeyValues | StoredKeyValues
 
 
 def mask_bias(visible: Bool[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -31,13 +46,15 @@ def mask_bias(visible: Bool[Array, "*shape"]) -> Float[Array, "*shape"]:
 
 
 class HeadsLayer(Layer):
+    """Its packings are `by_head`."""
+
     @nn.nowrap
     def heads(
         self, name: str, x: Float[Array, "tokens width"], packing: Packing
     ) -> Float[Array, "batch heads length head_width"]:
         heads, head_width = self.architecture.heads, self.architecture.head_width
-        projected = self.dense(name, x, heads * head_width).reshape(-1, heads, head_width)
-        return packing.unpack(projected).swapaxes(1, 2)
+        rows = packing.unpack(self.dense(name, x, heads * head_width).reshape(-1, head_width))
+        return rows.reshape(-1, heads, *rows.shape[1:])
 
 
 class KeyValueProjection(HeadsLayer):
@@ -52,14 +69,15 @@ class Attention(HeadsLayer):
         self,
         x: Float[Array, "tokens width"],
         packing: Packing,
-        context: KeyValues,
+        context: Context,
         bias: Float[Array, "#batch #heads #queries keys"],
         dropout: Dropout,
     ) -> Float[Array, "tokens width"]:
-        queries = self.heads("query", x, packing) * self.architecture.attention_scale
-        scores = matmul(queries, context.keys, transpose_right=True) + bias
-        weights = dropout(jax.nn.softmax(scores), self.place())
-        mixed = packing.pack(matmul(weights, context.values).swapaxes(1, 2))
+        queries = self.heads("query", x, packing)
+        scores = matmul(queries, context.keys, transpose_right=isinstance(context, KeyValues))
+        weights = jax.nn.softmax(scores * self.architecture.attention_scale + bias)
+        mixed = matmul(dropout(weights, self.place()), context.values)
+        mixed = packing.pack(mixed.reshape(-1, *mixed.shape[2:]))
         return self.dense("output", mixed.reshape(len(x), -1), self.architecture.width)
 
 

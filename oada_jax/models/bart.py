@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from oada_jax.models.architecture import Architecture
 
 # Rewrites that turn a path in our parameters into a name in the checkpoint, applied in turn.
@@ -48,3 +50,31 @@ def architecture(config: Any) -> Architecture:
         end_token=config.eos_token_id,
         opening_tokens=(config.bos_token_id,),
     )
+
+
+def config(shape: Architecture) -> dict[str, Any]:
+    """The inverse of `architecture`."""
+    return {
+        "architectures": ["BartForConditionalGeneration"],
+        "model_type": "bart",
+        "vocab_size": shape.vocabulary_size,
+        "d_model": shape.width,
+        **{f"{side}_attention_heads": shape.heads for side in ("encoder", "decoder")},
+        **{f"{side}_ffn_dim": shape.feed_forward_width for side in ("encoder", "decoder")},
+        "encoder_layers": shape.encoder_layers,
+        "decoder_layers": shape.decoder_layers,
+        "activation_function": shape.activation,
+        "normalize_before": False,  # CTranslate2's converter reads it.
+        "scale_embedding": shape.embedding_scale != 1,
+        "max_position_embeddings": shape.absolute_positions,
+        "tie_word_embeddings": shape.tied_output,
+        "bos_token_id": shape.opening_tokens[0],
+        "forced_eos_token_id": None,
+    }
+
+
+def stored(name: str, tensor: np.ndarray, shape: Architecture) -> tuple[str, np.ndarray]:
+    """A tensor from `NAMES`, as transformers saves it."""
+    if name == "final_logits_bias":
+        return name, tensor[None]
+    return name if name.startswith("lm_head") else f"model.{name}", tensor

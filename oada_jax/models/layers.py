@@ -1,14 +1,15 @@
 """Position-wise layers shared by every backbone."""
 
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from oada_jax.models.architecture import Architecture
 from oada_jax.models.dropout import Dropout
+from oada_jax.models.int8 import Int8Weight, int8_matmul
 from oada_jax.models.matmul import matmul
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -35,8 +36,14 @@ class Layer(nn.Module):
 
     @nn.nowrap
     def norm(self, name: str, x: Float[Array, "tokens width"]) -> Float[Array, "tokens width"]:
-        norm = nn.LayerNorm if self.architecture.biases else nn.RMSNorm
-        return norm(self.architecture.norm_epsilon, use_fast_variance=False, name=name)(x)
+        return self.child(Norm, name)(x)
+
+    @nn.nowrap
+    def given(self, name: str, initializer: Callable[..., Array], shape: tuple[int, ...]) -> Any:
+        """`self.param` without its shape check, which is slow and refuses an `Int8Weight`."""
+        if self.has_variable("params", name):
+            return self.get_variable("params", name)
+        return self.param(name, initializer, shape)
 
     @nn.nowrap
     def place(self, name: str = "") -> str:
@@ -48,12 +55,31 @@ class Dense(Layer):
 
     @nn.compact
     def __call__(self, x: Float[Array, "tokens inputs"]) -> Float[Array, "tokens outputs"]:
-        shape = (self.outputs, x.shape[-1])
-        weight = self.param("weight", nn.initializers.lecun_normal(in_axis=1, out_axis=0), shape)
-        y = matmul(x, weight, transpose_right=True, dtype=self.dtype)
+        random = nn.initializers.lecun_normal(in_axis=1, out_axis=0)
+        weight = self.given("weight", random, (self.outputs, x.shape[-1]))
+        if isinstance(weight, Int8Weight):
+            y = int8_matmul(x, weight)
+        else:
+            y = matmul(x, weight, transpose_right=True, dtype=self.dtype)
+        if self.has_variable("params", "adapter_up"):
+            down, up = (self.get_variable("params", f"adapter_{end}") for end in ("down", "up"))
+            y += matmul(matmul(x, down, transpose_right=True), up)
         if self.architecture.biases:
-            y += self.param("bias", nn.initializers.zeros, (self.outputs,), jnp.float32)
+            y += self.given("bias", nn.initializers.zeros, (self.outputs,))
         return y
+
+
+class Norm(Layer):
+    """Layer norm, or RMS norm in a backbone without biases."""
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "tokens width"]) -> Float[Array, "tokens width"]:
+        shape = self.architecture
+        if shape.biases:
+            x -= x.mean(axis=1, keepdims=True)
+        x *= jax.lax.rsqrt((x * x).mean(axis=1, keepdims=True) + shape.norm_epsilon)
+        x *= self.given("scale", nn.initializers.ones, (shape.width,))
+        return x + self.given("bias", nn.initializers.zeros, (shape.width,)) if shape.biases else x
 
 
 class FeedForward(Layer):

@@ -52,6 +52,14 @@ class Packing(NamedTuple):
         cells = _move(x, self.token_of_cell.ravel(), self.cell_of_token)
         return cells.reshape(*self.token_of_cell.shape, *x.shape[1:])
 
+    def by_head(self, heads: int) -> "Packing":
+        """The maps for a token's heads, each in a row of its own, so that no transpose follows."""
+        (batch, length), head = self.token_of_cell.shape, jnp.arange(heads)
+        row, column = jnp.divmod(self.cell_of_token[:, None], length)
+        tokens = self.token_of_cell[:, None] * heads + head[:, None]
+        cells = (row * heads + head) * length + column
+        return Packing(cells.ravel(), tokens.reshape(batch * heads, length))
+
 
 @jax.custom_vjp
 def _move(x: Array, index: Array, inverse: Array) -> Array:

@@ -15,8 +15,10 @@ from safetensors import safe_open
 from oada_jax.errors import OadaError
 from oada_jax.models import bart, t5
 from oada_jax.models.layers import ACTIVATIONS
-from oada_jax.models.seq2seq import Params, Seq2Seq
+from oada_jax.models.params import Params
+from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.models.subwords import Subwords
+from oada_jax.runtime import matmul_types
 
 FAMILIES = {"bart": bart, "t5": t5}
 
@@ -35,14 +37,17 @@ class Backbone(NamedTuple):
 
 def load_backbone(name: str, dtype: str = "float32") -> Backbone:
     """`name` is a folder or a hub name. `dtype` is that of matmul operands; weights are float32."""
+    folder = fetch(name)
+    return Backbone(*load_model(folder, dtype), load_subwords(folder))
+
+
+def load_subwords(folder: Path) -> Subwords:
     from transformers import AutoTokenizer  # Slow to import, and a saved tagger needs none of it.
 
-    folder = fetch(name)
-    model, params = load_model(folder, dtype)
     tokenizer = AutoTokenizer.from_pretrained(folder)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-        raise OadaError(f"{name} has no tokenizer. Put the model's tokenizer.json in {folder}.")
-    return Backbone(model, params, Subwords(tokenizer.backend_tokenizer, tokenizer.unk_token_id))
+        raise OadaError(f"{folder} has no tokenizer. Put the model's tokenizer.json there.")
+    return Subwords(tokenizer.backend_tokenizer, tokenizer.unk_token_id)
 
 
 def fetch(name: str) -> Path:
@@ -58,7 +63,10 @@ def fetch(name: str) -> Path:
         ) from error
 
 
-def load_model(folder: Path, dtype: str = "float32") -> tuple[Seq2Seq, Params]:
+def load_model(
+    folder: Path, dtype: str = "float32", *, weights: bool = True
+) -> tuple[Seq2Seq, Params]:
+    """Without `weights`, the parameters are only shapes."""
     from transformers import AutoConfig
 
     checkpoint = _Checkpoint(folder)
@@ -73,8 +81,11 @@ def load_model(folder: Path, dtype: str = "float32") -> tuple[Seq2Seq, Params]:
     if shape.activation not in ACTIVATIONS:
         raise OadaError(f"{folder} uses the activation {shape.activation}, which is not supported.")
 
-    model = Seq2Seq(shape, dtype)
-    expected = flatten_dict(jax.eval_shape(model.random_params, jax.random.key(0)), sep="/")
+    model = Seq2Seq(shape, *matmul_types(dtype))
+    shapes = jax.eval_shape(model.random_params, jax.random.key(0))
+    if not weights:
+        return model, shapes
+    expected = flatten_dict(shapes, sep="/")
     params = {
         path: jax.device_put(checkpoint.read(checkpoint_name(family, path), leaf.shape))
         for path, leaf in expected.items()

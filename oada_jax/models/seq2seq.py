@@ -1,7 +1,5 @@
 """The encoder-decoder that BART and T5 both are, given their `Architecture`."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -9,12 +7,11 @@ from jaxtyping import Array, Float, Int
 
 from oada_jax.models.attention import KeyValueProjection, KeyValues, mask_bias
 from oada_jax.models.dropout import NO_DROPOUT, Dropout
+from oada_jax.models.int8 import quantize
 from oada_jax.models.layers import Layer
 from oada_jax.models.packing import Packing
+from oada_jax.models.params import Params
 from oada_jax.models.stack import Cache, Memory, Pass, Stack, causal_bias
-
-# A plain nested dict with the keys "vocabulary", "encoder", "memory" and "decoder".
-Params = dict[str, Any]
 
 
 class Vocabulary(Layer):
@@ -57,6 +54,8 @@ class Seq2Seq(Layer):
     more, and dense layers then run on that many tokens instead of on every cell.
     """
 
+    int8: bool = False  # Whether `frozen` quantizes.
+
     def setup(self) -> None:
         shape, dtype = self.architecture, self.dtype
         self.vocabulary = Vocabulary(shape, dtype)
@@ -88,7 +87,7 @@ class Seq2Seq(Layer):
         bias = mask_bias(positions < lengths[:, None])[:, None, None]
         x = self.vocabulary.embed(packing.pack(tokens))
         x, _ = self.encoder(x, Pass(packing, positions, bias, dropout))
-        return Memory(self.memory(x, packing), bias)
+        return Memory(self.memory(x, packing.by_head(self.architecture.heads)), bias)
 
     def decode(
         self,
@@ -107,16 +106,21 @@ class Seq2Seq(Layer):
 
     def decode_step(
         self,
-        tokens: Int[Array, "batch"],
-        positions: Int[Array, "batch"],
+        tokens: Int[Array, "batch fed"],
+        lengths: Int[Array, "batch"],
+        starts: Int[Array, "batch"],
         memory: Memory,
         cache: Cache,
+        *,
+        capacity: int | None = None,
     ) -> tuple[Float[Array, "batch 1 width"], Cache]:
-        """One more token for each row, each at its own position."""
-        bias = causal_bias(positions[:, None], cache[0].keys.shape[2])
-        shared = Pass(Packing.of(jnp.ones_like(tokens), 1), positions[:, None], bias, NO_DROPOUT)
-        x, cache = self.decoder(self.vocabulary.embed(tokens), shared, memory, cache)
-        return x[:, None], cache
+        """A few more tokens for each row, from its own position on. Gives the last one's state."""
+        packing = Packing.of(lengths, tokens.shape[1], capacity)
+        offsets, room = jnp.arange(tokens.shape[1]), cache[0].values.shape[2]
+        positions = jnp.where(offsets < lengths[:, None], starts[:, None] + offsets, room)
+        shared = Pass(packing, positions, causal_bias(positions, room), NO_DROPOUT)
+        x, cache = self.decoder(self.vocabulary.embed(packing.pack(tokens)), shared, memory, cache)
+        return x[jnp.cumsum(lengths) - 1, None], cache
 
     def logits(
         self, hidden: Float[Array, "batch target width"], tokens: Int[Array, "#batch choices"]
@@ -133,7 +137,8 @@ class Seq2Seq(Layer):
         shape = self.architecture
         size = (rows, shape.heads, length, shape.head_width)
         return tuple(
-            KeyValues(jnp.zeros(size), jnp.zeros(size)) for _ in range(shape.decoder_layers)
+            KeyValues(jnp.zeros(size), jnp.zeros(size)).stored()
+            for _ in range(shape.decoder_layers)
         )
 
     @nn.nowrap
@@ -142,8 +147,9 @@ class Seq2Seq(Layer):
         return self.init(key, tokens, lengths, tokens, lengths)["params"]
 
     @nn.nowrap
-    def for_inference(self, params: Params) -> Params:
-        """Dense weights cast once, instead of at every call."""
+    def frozen(self, params: Params) -> Params:
+        """Parameters that will not change, with dense weights converted once for all calls."""
+        convert = quantize if self.int8 else lambda x: x.astype(self.dtype)
         return jax.tree.map_with_path(
-            lambda path, x: x.astype(self.dtype) if path[-1].key == "weight" else x, params
+            lambda path, x: convert(x) if path[-1].key == "weight" else x, params
         )

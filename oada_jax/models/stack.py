@@ -8,8 +8,9 @@ from jaxtyping import Array, Float, Int
 
 from oada_jax.models.attention import (
     Attention,
+    Context,
     KeyValueProjection,
-    KeyValues,
+    StoredKeyValues,
     mask_bias,
     relative_bucket,
 )
@@ -17,13 +18,13 @@ from oada_jax.models.dropout import Dropout
 from oada_jax.models.layers import FeedForward, Layer
 from oada_jax.models.packing import Packing
 
-Cache = tuple[KeyValues, ...]
+Cache = tuple[StoredKeyValues, ...]
 
 
 class Memory(NamedTuple):
     """An encoded source, already projected for each decoder layer's cross-attention."""
 
-    layers: tuple[KeyValues, ...]
+    layers: tuple[Context, ...]
     bias: Float[Array, "batch 1 1 source"]
 
 
@@ -42,15 +43,15 @@ class Block(Layer):
         self,
         x: Float[Array, "tokens width"],
         shared: Pass,
-        cached: KeyValues | None,
-        source: tuple[KeyValues, Array] | None,
-    ) -> tuple[Float[Array, "tokens width"], KeyValues]:
+        cached: StoredKeyValues | None,
+        source: tuple[Context, Array] | None,
+    ) -> tuple[Float[Array, "tokens width"], StoredKeyValues | None]:
         packing, positions, bias, dropout = shared
 
         y = self._enter("self_norm", x)
         context = self.child(KeyValueProjection, "self_context")(y, packing)
         if cached is not None:
-            context = cached.write(context, positions)
+            context = cached = cached.write(context, positions)
         y = self.child(Attention, "self_attention")(y, packing, context, bias, dropout)
         x = self._leave("self_norm", x, y, dropout)
 
@@ -60,7 +61,7 @@ class Block(Layer):
             x = self._leave("cross_norm", x, y, dropout)
 
         y = self.child(FeedForward, "feed_forward")(self._enter("feed_forward_norm", x), dropout)
-        return self._leave("feed_forward_norm", x, y, dropout), context
+        return self._leave("feed_forward_norm", x, y, dropout), cached
 
     @nn.nowrap
     def _enter(self, norm: str, x: Array) -> Array:
@@ -93,16 +94,17 @@ class Stack(Layer):
             x = self.norm("norm", x)
         x = shared.dropout(x, self.place("input"))
 
-        contexts = []
+        shared = shared._replace(packing=shared.packing.by_head(shape.heads))
+        written = []
         for index in range(self.layers):
             cached = cache[index] if cache else None
             source = (memory.layers[index], memory.bias) if memory else None
-            x, context = self.child(Block, f"block_{index}")(x, shared, cached, source)
-            contexts.append(context)
+            x, cached = self.child(Block, f"block_{index}")(x, shared, cached, source)
+            written.append(cached)
 
         if shape.pre_norm:
             x = shared.dropout(self.norm("norm", x), self.place("output"))
-        return x, tuple(contexts)
+        return x, tuple(written)
 
     @nn.nowrap
     def _absolute_positions(self, shared: Pass) -> Float[Array, "tokens width"]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from oada_jax.models.architecture import Architecture
 
 # Rewrites that turn a path in our parameters into a name in the checkpoint, applied in turn.
@@ -47,3 +49,29 @@ def architecture(config: Any) -> Architecture:
         decoder_start_token=config.pad_token_id,
         end_token=config.eos_token_id,
     )
+
+
+def config(shape: Architecture) -> dict[str, Any]:
+    """The inverse of `architecture`."""
+    gated = "gated-gelu" if shape.activation == "gelu_new" else f"gated-{shape.activation}"
+    return {
+        "architectures": ["T5ForConditionalGeneration"],
+        "model_type": "t5",
+        "vocab_size": shape.vocabulary_size,
+        "d_model": shape.width,
+        "num_heads": shape.heads,
+        "d_kv": shape.head_width,
+        "d_ff": shape.feed_forward_width,
+        "num_layers": shape.encoder_layers,
+        "num_decoder_layers": shape.decoder_layers,
+        "feed_forward_proj": gated if shape.gated else shape.activation,
+        "layer_norm_epsilon": shape.norm_epsilon,
+        "tie_word_embeddings": shape.output_scale != 1,  # To transformers it means "scaled".
+        "relative_attention_num_buckets": shape.relative_buckets,
+        "relative_attention_max_distance": shape.relative_max_distance,
+    }
+
+
+def stored(name: str, tensor: np.ndarray, shape: Architecture) -> tuple[str, np.ndarray]:
+    """A tensor from `NAMES`, as transformers saves it."""
+    return name.replace(".wi.", ".wi_0.") if shape.gated else name, tensor

@@ -43,5 +43,8 @@ def rearrange(entities: Sequence[Entity], order: Order) -> list[list[Entity]]:
 
 
 def instruction(order: Order, names: Mapping[str, str]) -> str:
-    """The words that tell the model which order to follow. Every sentence pays for their length."""
-    return " ".join(names[label] for label in order) or "left to right"
+    """The words that tell the model which order to follow.
+
+    Left to right, which prediction uses, is the shortest: every text pays for its length.
+    """
+    return "".join(f" {names[label]}" for label in order) + ":"

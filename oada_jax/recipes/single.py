@@ -6,11 +6,10 @@ from pathlib import Path
 from oada_jax.document import Document, labels_of
 from oada_jax.errors import OadaError
 from oada_jax.models.neighbours import nearest_tokens
+from oada_jax.models.params import Params
 from oada_jax.models.pretrained import load_backbone
-from oada_jax.models.seq2seq import Params
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, type_orders
 from oada_jax.preprocessing.perturbations import Perturber
-from oada_jax.runtime import matmul_dtype
 from oada_jax.schemes.labels import label_names
 from oada_jax.schemes.passages import Passage
 from oada_jax.schemes.text import Task, TextScheme
@@ -37,8 +36,7 @@ def prepare(
 ) -> tuple[TextScheme, Trainer]:
     task = make_task(documents, settings)
     decoding_orders(tuple(task.names), settings.predict)  # Fails now rather than after training.
-    dtype = matmul_dtype(settings.model.dtype)
-    model, params, subwords = load_backbone(settings.model.backbone, dtype)
+    model, params, subwords = load_backbone(settings.model.backbone, settings.model.dtype)
     scheme = TextScheme(task, subwords, model.architecture)
     passages = [p for d in documents for p in scheme.passages(d, pretokenized=pretokenized)]
     schedule = make_schedule(passages, scheme, params, settings)

@@ -26,7 +26,6 @@ from oada_jax.schemes.passages import WINDOW_TOKENS, Passage, split_passages
 from oada_jax.training.batches import Pair
 
 _LABEL_WORDING = " is a {}."
-_INSTRUCTION_WORDING = " {}:"
 _OCCURRENCE_MARK = " again"
 
 
@@ -43,8 +42,8 @@ class TextScheme:
     def __init__(self, task: Task, subwords: Subwords, architecture: Architecture) -> None:
         self.task, self.subwords, self.architecture = task, subwords, architecture
         self.labels = tuple(task.names)
-        self._names = _distinct_names(task.names, subwords)
-        endings = [_ending(self._names[label], subwords) for label in self.labels]
+        self.names = _distinct_names(task.names, subwords)
+        endings = [_ending(self.names[label], subwords) for label in self.labels]
         end, mark = architecture.end_token, subwords.encode(_OCCURRENCE_MARK)[-1]
         self._reserved = {end, mark, *(ending[0] for ending in endings)}
 
@@ -57,6 +56,11 @@ class TextScheme:
             for label, ending in zip(self.labels, endings, strict=True)
         }
         self._check_source_fits()
+
+    @property
+    def own_tokens(self) -> list[int]:
+        """What a target may hold besides its passage's tokens."""
+        return list(self._symbols)
 
     def grammar(self) -> Grammar:
         return build_grammar(
@@ -100,7 +104,7 @@ class TextScheme:
     def _prefix(self, order: Order) -> tuple[int, ...]:
         if not self.task.instructions:
             return self.architecture.opening_tokens
-        words = _INSTRUCTION_WORDING.format(instruction(order, self._names))
+        words = instruction(order, self.names)
         return self.architecture.opening_tokens + self.subwords.encode(words)
 
     def _spell(self, entity: Entity, prompt: Prompt) -> list[int]:

@@ -12,10 +12,12 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from oada_jax.errors import OadaError
-from oada_jax.models.seq2seq import Params, Seq2Seq
+from oada_jax.models.adapters import fold_adapters, new_adapters
+from oada_jax.models.params import Params, merge, split
+from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.settings import Settings
 from oada_jax.training import devices
-from oada_jax.training.batches import Batch, BatchShape, make_batch
+from oada_jax.training.batches import Batch, BatchShape, Pair, make_batch
 from oada_jax.training.checkpoints import Checkpoints
 from oada_jax.training.metrics import MetricsLog
 from oada_jax.training.schedule import Schedule, deal
@@ -30,45 +32,50 @@ class TrainReport(NamedTuple):
 
 
 class Trainer:
-    """A run's state and its compiled step. It consumes `params`; the vocabulary stays frozen."""
+    """A run's state and its compiled step. It may consume `params`. Embeddings stay frozen."""
 
     def __init__(
         self, model: Seq2Seq, params: Params, schedule: Schedule, settings: Settings, steps: int
     ) -> None:
         self.model, self.schedule, self.steps = model, schedule, steps
         self._seed = settings.seed
-        self.shape = BatchShape.fitting(
-            hand
-            for step in range(steps)
-            for hand in deal(schedule.pairs(step), devices.device_count())
-        )
-        trainable = dict(params)
-        frozen = {"vocabulary": trainable.pop("vocabulary")}
+        self.shape = BatchShape.fitting(hand for step in range(steps) for hand in self._hands(step))
+        if rank := settings.train.rank:
+            self._frozen, trainable = params, new_adapters(params, rank, settings.seed)
+        else:
+            self._frozen, trainable = split(params, "^vocabulary")
         moments = jax.jit(make_optimizer(settings.train).init)(trainable)
         self.state = devices.replicate(TrainState(jnp.int32(0), trainable, moments))
         self._constants = devices.replicate(
             Constants(
-                frozen,
+                model.frozen(self._frozen),
                 seed=jnp.uint32(settings.seed % 2**32),
                 steps=jnp.int32(steps),
-                learning_rate=jnp.float32(settings.train.learning_rate),
+                learning_rate=jnp.float32(settings.train.peak_rate),
             )
         )
+        self._prepared: dict[int, Batch] = {}
         self._step = make_step(model, settings, self.shape)
 
     @property
     def params(self) -> Params:
-        return devices.unreplicate({**self._constants.frozen, **self.state.params})
-
-    def batch(self, step: int) -> Batch:
-        hands = deal(self.schedule.pairs(step), devices.device_count())
-        return devices.stack([make_batch(hand, self.shape, self._seed) for hand in hands])
+        return fold_adapters(merge(self._frozen, devices.unreplicate(self.state.params)))
 
     def update(self) -> dict[str, float]:
         """Takes the next step and returns its metrics."""
-        batch = self.batch(int(self.state.step))
+        step = int(self.state.step)
+        batch = self._prepared.get(step) or self.batch(step)
         self.state, metrics = self._step(self.state, self._constants, batch)
+        if step + 1 < self.steps:
+            self._prepared = {step + 1: self.batch(step + 1)}  # Made while the devices work.
         return {name: value.item() for name, value in jax.device_get(metrics).items()}
+
+    def batch(self, step: int) -> Batch:
+        hands = self._hands(step)
+        return devices.stack([make_batch(hand, self.shape, self._seed) for hand in hands])
+
+    def _hands(self, step: int) -> list[list[Pair]]:
+        return deal(self.schedule.pairs(step), devices.device_count())
 
 
 def train(trainer: Trainer, settings: Settings, workdir: Path | None = None) -> TrainReport:

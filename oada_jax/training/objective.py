@@ -15,12 +15,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from oada_jax.losses.cross_entropy import sequence_nll
+from oada_jax.losses.cross_entropy import nll_bounds, sequence_nll
 from oada_jax.losses.matching import hungarian, matching_gain, slot_costs
 from oada_jax.losses.oada_xe import annealed, oada_xe
 from oada_jax.losses.orderings import MAX_ORDERINGS, reorder
 from oada_jax.models.dropout import Dropout
-from oada_jax.models.seq2seq import Params, Seq2Seq
+from oada_jax.models.params import Params, merge, split
+from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.models.stack import Memory
 from oada_jax.settings import OadaSettings
 from oada_jax.training.batches import Batch, BatchShape
@@ -59,8 +60,7 @@ class Objective:
 
     def losses_and_gradient(self, params: Params) -> tuple[Losses, Params]:
         """Each pair's loss, summed over its tokens, and the gradient of their scaled sum."""
-        decoder = {"decoder": params["decoder"]}
-        encoder = {name: part for name, part in params.items() if name not in decoder}
+        decoder, encoder = split(params, "^decoder")
         with jax.named_scope("encode"):
             memory, encoder_vjp = jax.vjp(self._encode, encoder)
 
@@ -73,7 +73,7 @@ class Objective:
         return losses, {**encoder_vjp(memory_gradient)[0], **decoder_gradient}
 
     def _encode(self, encoder: Params) -> Memory:
-        return self.model.with_params({**self.frozen, **encoder}).encode(
+        return self.model.with_params(merge(self.frozen, encoder)).encode(
             self.batch.source,
             self.batch.source_lengths,
             capacity=self.shape.source_tokens,
@@ -90,7 +90,7 @@ class Objective:
         capacity: int,
         dropout: Dropout,
     ) -> Float[Array, "rows target choices"]:
-        network = self.model.with_params({**self.frozen, **decoder})
+        network = self.model.with_params(merge(self.frozen, decoder))
         tokens = jnp.take_along_axis(vocabulary, targets[:, :-1], axis=1)
         start = self.model.architecture.decoder_start_token
         inputs = jnp.pad(tokens, ((0, 0), (1, 0)), constant_values=start)
@@ -130,35 +130,51 @@ class Objective:
     def _exact(self, decoder: Params, memory: Memory) -> tuple[Losses, tuple[Params, Memory]]:
         given, given_vjp, log_probs = jax.vjp(self._given, decoder, memory, has_aux=True)
         orderings = self._candidates(log_probs)
-        is_other = jnp.arange(self.shape.orderings) > 0
-        rivals = self.batch.listed & is_other
-        if self.settings.temperature == 0:
-            # Nothing can beat an ordering that has over half of the probability.
-            rivals &= given[:, None] >= math.log(2)
-
-        def score(chunk: Chunk, scores: Array) -> Array:
-            nll = self._chunk_nll(orderings, chunk, decoder, memory)
-            return scores.at[chunk.pairs, chunk.orderings].set(nll, mode="drop")
-
+        reorder_all = jax.vmap(jax.vmap(reorder, (None, None, 0)))
+        targets = reorder_all(self.batch.target, self.batch.slots, orderings)
         with jax.named_scope("score_orderings"):
-            scores = self._over_chunks(rivals, score, jnp.where(is_other, 0, given[:, None]))
-        best = oada_xe(scores, orderings, rivals | ~is_other, temperature=self.settings.temperature)
-        weights = self.scale * annealed(~is_other, best.weights, self.tau)
+            scores = self._search(targets, given, log_probs, decoder, memory)
+        best = oada_xe(scores, orderings, ~jnp.isinf(scores), temperature=self.settings.temperature)
+        is_given = jnp.arange(self.shape.orderings) == 0
+        weights = self.scale * annealed(is_given, best.weights, self.tau)
 
         def backpropagate(chunk: Chunk, gradients: Any) -> Any:
-            _, vjp = jax.vjp(partial(self._chunk_nll, orderings, chunk), decoder, memory)
+            score = partial(self._score_chunk, targets, chunk)
+            _, vjp, _ = jax.vjp(score, decoder, memory, has_aux=True)
             cotangent = weights.at[chunk.pairs, chunk.orderings].get(mode="fill", fill_value=0)
             return jax.tree.map(jnp.add, gradients, vjp(cotangent))
 
         with jax.named_scope("backpropagate_orderings"):
             gradients = self._over_chunks(
-                rivals & (weights > 0),
-                backpropagate,
-                given_vjp(weights[:, 0]),
-                few=self.settings.temperature == 0,  # At most one a pair, and seldom that.
+                lambda _: weights, backpropagate, given_vjp(weights[:, 0]), share=1 / 3
             )
         reordered = jnp.argmax(best.weights, axis=1) > 0
         return Losses(annealed(given, best.loss, self.tau), given, reordered), gradients
+
+    def _search(
+        self, targets: Array, given: Array, log_probs: Array, decoder: Params, memory: Memory
+    ) -> Float[Array, "pairs orderings"]:
+        """Each ordering's negative log-likelihood, or infinity where it cannot matter.
+
+        At T = 0 only the best matters, so this is branch and bound, the most promising first.
+        """
+        bounds_from = jax.vmap(nll_bounds)
+
+        def promise(known: tuple[Array, Array]) -> Array:
+            scores, bounds = known
+            margins = scores.min(axis=1, keepdims=True) - bounds
+            return jnp.where(self.settings.temperature == 0, margins, 1)
+
+        def score(chunk: Chunk, known: tuple[Array, Array]) -> tuple[Array, Array]:
+            nll, log_probs = self._score_chunk(targets, chunk, decoder, memory)
+            scored = targets[chunk.pairs, chunk.orderings]
+            bounds = bounds_from(log_probs, scored, targets[chunk.pairs], chunk.lengths)
+            scores = known[0].at[chunk.pairs, chunk.orderings].set(nll, mode="drop")
+            return scores, known[1].at[chunk.pairs].max(bounds)
+
+        scores = jnp.full(targets.shape[:2], jnp.inf).at[:, 0].set(given)
+        bounds = bounds_from(log_probs, self.batch.target, targets, self.batch.target_lengths)
+        return self._over_chunks(promise, score, (scores, bounds), share=2 / 3)[0]
 
     def _candidates(self, log_probs: Array) -> Int[Array, "pairs orderings slots"]:
         """Where the list is incomplete, the Hungarian matching takes its last place, if new."""
@@ -170,45 +186,52 @@ class Objective:
         last = jnp.where((self.batch.incomplete & is_new)[:, None], matched, orderings[:, -1])
         return jnp.concatenate([orderings[:, :-1], last[:, None]], axis=1)
 
-    def _chunk_nll(
-        self, orderings: Array, chunk: Chunk, decoder: Params, memory: Memory
-    ) -> Float[Array, "rows"]:
-        batch = self.batch
-        memory, vocabulary, given, slots = jax.tree.map(
-            lambda x: jnp.asarray(x)[chunk.pairs],
-            (memory, batch.vocabulary, batch.target, batch.slots),
+    def _score_chunk(
+        self,
+        targets: Int[Array, "pairs orderings target"],
+        chunk: Chunk,
+        decoder: Params,
+        memory: Memory,
+    ) -> tuple[Float[Array, "rows"], Float[Array, "rows target choices"]]:
+        memory, vocabulary = jax.tree.map(
+            lambda x: jnp.asarray(x)[chunk.pairs], (memory, self.batch.vocabulary)
         )
-        targets = jax.vmap(reorder)(
-            given, slots, jnp.asarray(orderings)[chunk.pairs, chunk.orderings]
-        )
+        targets = targets[chunk.pairs, chunk.orderings]
         dropout = self.dropout.fold_in(chunk.number)
         log_probs = self._log_probs(
             decoder, memory, vocabulary, targets, chunk.lengths, chunk.capacity, dropout
         )
-        return sequence_nll(log_probs, targets, chunk.lengths)
+        return sequence_nll(log_probs, targets, chunk.lengths), log_probs
 
     def _over_chunks(
         self,
-        wanted: Bool[Array, "pairs orderings"],
+        priorities: Callable[[Carry], Float[Array, "pairs orderings"]],
         body: Callable[[Chunk, Carry], Carry],
         carry: Carry,
         *,
-        few: bool = False,
+        share: float,
     ) -> Carry:
-        """Folds `body` over the wanted orderings, a chunk at a time."""
-        rows, capacity = self.shape.pairs, self.shape.target_tokens
-        if few:
-            rows, capacity = -(-rows // 3), max(self.shape.target, capacity // 3)
+        """Folds `body` over the other orderings of positive priority, a chunk at a time.
+
+        At T = 0 they are few, and a chunk is only that `share` of the batch.
+        """
+        share = 1 if self.settings.temperature else share
+        rows = math.ceil(share * self.shape.pairs)
+        capacity = max(self.shape.target, math.ceil(share * self.shape.target_tokens))
+
+        def wanted(state: tuple[Array, Array, Carry]) -> Array:
+            _, left, carry = state
+            return jnp.where(left, priorities(carry), 0)
 
         def step(state: tuple[Array, Array, Carry]) -> tuple[Array, Array, Carry]:
-            number, wanted, carry = state
-            pairs, orderings = jnp.nonzero(wanted, size=rows)
+            number, left, carry = state
+            priority, index = jax.lax.top_k(wanted(state).ravel(), rows)
+            pairs, orderings = jnp.divmod(index, self.shape.orderings)
             lengths = jnp.asarray(self.batch.target_lengths)[pairs]
-            fits = jnp.cumsum(lengths) <= capacity
-            used = fits & (jnp.arange(rows) < wanted.sum())
+            used = (priority > 0) & (jnp.cumsum(lengths) <= capacity)
             orderings = jnp.where(used, orderings, self.shape.orderings)
             carry = body(Chunk(pairs, orderings, lengths * used, number, capacity), carry)
-            return number + 1, wanted.at[pairs, orderings].set(False, mode="drop"), carry
+            return number + 1, left.at[pairs, orderings].set(False, mode="drop"), carry
 
-        start = jnp.zeros((), int), jnp.asarray(wanted), carry
-        return jax.lax.while_loop(lambda state: state[1].any(), step, start)[2]
+        start = jnp.zeros((), int), jnp.asarray(self.batch.listed).at[:, 0].set(False), carry
+        return jax.lax.while_loop(lambda state: jnp.any(wanted(state) > 0), step, start)[2]

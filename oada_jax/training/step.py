@@ -10,7 +10,8 @@ from jaxtyping import Array, Int, UInt32
 
 from oada_jax.losses.oada_xe import annealing
 from oada_jax.models.dropout import Dropout
-from oada_jax.models.seq2seq import Params, Seq2Seq
+from oada_jax.models.params import Params
+from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.settings import Settings, TrainSettings
 from oada_jax.training import devices
 from oada_jax.training.batches import Batch, BatchShape
@@ -33,17 +34,20 @@ class Constants(NamedTuple):
 
 
 def make_optimizer(settings: TrainSettings) -> optax.GradientTransformation:
-    """AdamW at a learning rate of 1, for the step to scale."""
-    return optax.adamw(
-        1.0,
-        weight_decay=settings.weight_decay,
-        mask=lambda params: jax.tree.map(lambda x: x.ndim > 1, params),
-    )
+    """Clipping, then AdamW at a learning rate of 1, for the step to scale."""
 
+    def clip(gradient: Params, _: object) -> Params:
+        # As a product, which fuses into the update; optax's clip divides in a pass of its own.
+        share = settings.max_gradient_norm / optax.tree.norm(gradient)
+        return optax.tree.scale(jnp.minimum(1, share), gradient)
 
-def _clipped(gradient: Params, max_norm: float) -> Params:
-    """As a product, which fuses into the update; optax's clip divides in a pass of its own."""
-    return optax.tree.scale(jnp.minimum(1, max_norm / optax.tree.norm(gradient)), gradient)
+    def decays(params: Params) -> Params:
+        return jax.tree.map(lambda x: bool(settings.rank) or x.ndim > 1, params)
+
+    adamw = optax.adamw(1.0, weight_decay=settings.weight_decay, mask=decays)
+    optimizer = optax.chain(optax.stateless(clip), adamw)
+    # Adapters are many and small: as one vector they take a few kernels, not hundreds.
+    return optax.flatten(optimizer) if settings.rank else optimizer
 
 
 def learning_rate_share(step: Array, steps: Array, warmup: float) -> Array:
@@ -76,7 +80,6 @@ def make_step(
         share = learning_rate_share(state.step, constants.steps, settings.train.warmup)
         learning_rate = constants.learning_rate * share
         with jax.named_scope("update"):
-            gradient = _clipped(gradient, settings.train.max_gradient_norm)
             updates, moments = optimizer.update(gradient, state.optimizer, state.params)
             params = optax.tree.add_scale(state.params, learning_rate, updates)
         return TrainState(state.step + 1, params, moments), {

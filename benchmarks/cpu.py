@@ -1,0 +1,187 @@
+"""This project beside its peers, on the CPU: `make bench OUT=file.json [ONLY="conll headline"]`.
+
+It takes about half an hour on two cores, and writes the file again after each section.
+"""
+
+import argparse
+import json
+import os
+import platform
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from benchmarks.processes import Side
+from benchmarks.races import OURS, Results, lead, ours_training, predict_race, table, train_race
+from benchmarks.workloads import Workload
+
+TARGETS = {
+    "train_vs_pytorch": 3,
+    "predict_vs_generate": 4,
+    "predict_vs_ctranslate2": 2,
+    "headline_vs_pytorch": 3,
+}
+CONLL = Workload("conll_5shot")
+SAMPLED = {"data.evaluate_on": "dev", "data.evaluate_size": 600}
+TORCH, GENERATE, CT2 = "PyTorch", "generate", "CTranslate2"
+CT2_MAPPED = f"{CT2}, vocabulary map"
+CT2_BATCH_SIZE = 64  # The best of 32, 64 and 128 on dev sentences.
+
+Section = dict[str, Results]
+
+
+def train_and_predict(workload: Workload, scratch: Path, *, thorough: bool = False) -> Section:
+    trainers = {
+        OURS: ours_training(workload),
+        TORCH: ("pytorch_peer.Training", workload.settings, "bfloat16"),
+    }
+    train = train_race(trainers, rounds=5, peer_stride=3 if thorough else 8, save_to=scratch)
+    with Side("ctranslate2_peer.Converter") as converter:
+        converter.timed("convert", scratch)
+    taggers = {
+        OURS: ("ours.Prediction", scratch),
+        GENERATE: ("pytorch_peer.exported", scratch, "bfloat16"),
+        CT2: ("ctranslate2_peer.Translator", scratch, CT2_BATCH_SIZE, False),
+    }
+    if thorough:
+        taggers[CT2_MAPPED] = ("ctranslate2_peer.Translator", scratch, CT2_BATCH_SIZE, True)
+    gold = workload.gold()
+    predict = predict_race(taggers, gold, rounds=2, shared_out=[GENERATE])
+    ceiling = _ceiling()["fixed"]
+    for ours in train[OURS], predict[OURS]:
+        ours["share_of_ceiling"] = ours["rate"] * ours["operations"] / ceiling
+    return {"train": train, "predict": predict}
+
+
+def all_weights(_: Path) -> Section:
+    """Fine-tuning with no adapters."""
+    workload = CONLL.but({"train.rank": 0, "train.steps": 28})
+    peers = {
+        f"{TORCH}, {precision}": ("pytorch_peer.Training", workload.settings, precision)
+        for precision in ("autocast", "bfloat16")
+    }
+    train = train_race({OURS: ours_training(workload), **peers}, rounds=5, peer_stride=2)
+    ours = train[OURS]
+    ours["share_of_ceiling"] = ours["rate"] * ours["operations"] / _ceiling()["trained"]
+    return {"train": train}
+
+
+def assignments(_: Path) -> Section:
+    """What OADA-XE adds to cross entropy, at 50 shots."""
+    workload = CONLL.but({"data.k": 50, "train.steps": 64})
+    losses: dict[str, dict[str, Any]] = {"cross entropy": {"oada.xe": False}}
+    losses |= {name: {"oada.assignment": name} for name in ("hungarian", "exact")}
+    entrants = {name: ours_training(workload.but(loss)) for name, loss in losses.items()}
+    return {"train": train_race(entrants, rounds=5)}
+
+
+def headline(scratch: Path) -> Section:
+    """Whole commands. Our first has an empty compilation cache, and the later ones reuse it."""
+    environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(scratch / "compilations")}
+
+    def ours(name: str) -> dict[str, float]:
+        return _command(["main.py", *CONLL.flags, f"--workdir={scratch / name}"], environment)
+
+    cold, first = ours("cold"), ours("first")
+    peer = _command(["-m", "benchmarks.pytorch_recipe"], environment)
+    warm = [first, ours("second")]
+    mean = {key: statistics.mean(run[key] for run in warm) for key in first}
+    mean["seconds_apart"] = abs(warm[0]["seconds"] - warm[1]["seconds"])
+    return {"command": {OURS: mean, f"{OURS}, cold": cold, TORCH: peer}}
+
+
+def scaling(scratch: Path) -> Section:
+    """Ten times the sentences. It tags with the model that a short run makes."""
+    workload = CONLL.but({"data.evaluate_on": "dev"})
+    train_race({OURS: ours_training(workload)}, rounds=1, save_to=scratch)
+    texts = [document.text for document in workload.gold()]
+    sizes = {"a tenth": texts[::10], "all": texts}
+    with Side("ours.Prediction", scratch) as side:
+        side.timed("predict", texts[::10]), side.timed("predict", texts[::3])
+        seconds = {name: side.timed("predict", some)[1] for name, some in sizes.items()}
+    return {"predict": {n: {"sentences": len(sizes[n]), "seconds": seconds[n]} for n in sizes}}
+
+
+SECTIONS: dict[str, Callable[[Path], Section]] = {
+    "conll": partial(train_and_predict, CONLL, thorough=True),
+    "headline": headline,
+    "all_weights": all_weights,
+    "assignments": assignments,
+    "t5": partial(train_and_predict, Workload("conll_5shot_t5", SAMPLED)),
+    "mit_movie": partial(train_and_predict, Workload("mit_movie_5shot", SAMPLED)),
+    "genia": partial(
+        train_and_predict, Workload("genia_5shot", {**SAMPLED, "data.evaluate_size": 200})
+    ),
+    "scaling": scaling,
+}
+
+
+def ratios(sections: dict[str, Section]) -> dict[str, float]:
+    found = {}
+    if conll := sections.get("conll"):
+        found["train_vs_pytorch"] = lead(conll["train"], TORCH)
+        found["predict_vs_generate"] = lead(conll["predict"], GENERATE)
+        found["predict_vs_ctranslate2"] = lead(conll["predict"], CT2)
+        found["predict_vs_ctranslate2_with_vocabulary_map"] = lead(conll["predict"], CT2_MAPPED)
+    if command := sections.get("headline", {}).get("command"):
+        for key, ours in (("", OURS), ("_cold", f"{OURS}, cold")):
+            found[f"headline_vs_pytorch{key}"] = (
+                command[TORCH]["seconds"] / command[ours]["seconds"]
+            )
+    return found
+
+
+def _ceiling() -> dict[str, float]:
+    with Side("ours.Ceiling") as side:
+        return side.timed("rates", 512)[0]
+
+
+def _command(arguments: list[str], environment: dict[str, str]) -> dict[str, float]:
+    with tempfile.TemporaryFile("w+") as output:
+        started = time.perf_counter()
+        command = [sys.executable, *arguments]
+        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+        usage = os.wait4(process.pid, 0)[2]
+        seconds = time.perf_counter() - started
+        output.seek(0)
+        printed = output.read()
+    if not (row := re.search(r"^micro average +\S+ +\S+ +(\S+)", printed, re.MULTILINE)):
+        raise RuntimeError(f"{arguments} failed:\n{printed[-2000:]}")
+    return {"seconds": seconds, "f1": float(row[1]), "peak_gigabytes": usage.ru_maxrss * 1024 / 1e9}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--only", nargs="*", choices=SECTIONS, default=[])
+    arguments = parser.parse_args()
+    os.environ |= {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+    libraries = ("jax", "torch", "transformers", "ctranslate2")
+    machine = {
+        "processor": platform.machine(),
+        "cores": os.cpu_count(),
+        "matmul_operations_per_second": _ceiling(),
+        **{name: version(name) for name in libraries},
+    }
+    sections: dict[str, Section] = {}
+    for name in arguments.only or SECTIONS:
+        with tempfile.TemporaryDirectory() as scratch:
+            sections[name] = SECTIONS[name](Path(scratch))
+        for kind, results in sections[name].items():
+            print(table(f"{name}, {kind}", results), flush=True)
+        report = {"ratios": ratios(sections), "targets": TARGETS, "machine": machine, **sections}
+        arguments.out.write_text(json.dumps(report, indent=1) + "\n")
+    for key, ratio in ratios(sections).items():
+        print(f"{key}: {ratio:.2f}" + (f" (target {TARGETS[key]})" if key in TARGETS else ""))
+
+
+if __name__ == "__main__":
+    main()

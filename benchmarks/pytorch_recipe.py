@@ -1,0 +1,39 @@
+"""`configs/conll_5shot.py` on PyTorch, from start to F1, with the same pairs and adapters.
+
+python -m benchmarks.pytorch_recipe
+"""
+
+from benchmarks.pytorch_peer import CPU_BATCH_SIZE, Generate, Training
+from benchmarks.workloads import Workload
+from oada_jax.evaluation.scores import score
+from oada_jax.models.pretrained import fetch, load_model, load_subwords
+from oada_jax.recipes.single import make_schedule, make_task
+from oada_jax.runtime import prepare_process
+from oada_jax.schemes.text import TextScheme
+
+
+def main() -> None:
+    prepare_process()
+    workload = Workload("conll_5shot")
+    settings, shots, gold = workload.settings, workload.shots(), workload.gold()
+    folder = fetch(settings.model.backbone)
+    architecture = load_model(folder, weights=False)[0].architecture
+    scheme = TextScheme(make_task(shots, settings), load_subwords(folder), architecture)
+    training = Training(settings, "bfloat16")
+
+    embedding = training.model.get_input_embeddings().weight.float().cpu().numpy()
+    passages = [p for document in shots for p in scheme.passages(document, pretokenized=True)]
+    schedule = make_schedule(passages, scheme, {"vocabulary": {"embedding": embedding}}, settings)
+    steps = settings.train.steps_for(len(passages))
+    rising = max(settings.train.warmup * steps, 1)
+    for step in range(steps):
+        share = min((step + 1) / rising, (steps - step) / (steps - rising + 1), 1)
+        training.optimizer.param_groups[0]["lr"] = settings.train.peak_rate * share
+        training.update(schedule.pairs(step))
+
+    generate = Generate(training.trained_model(), scheme, CPU_BATCH_SIZE)
+    print(score(gold, generate.predict([document.text for document in gold])).table())
+
+
+if __name__ == "__main__":
+    main()
