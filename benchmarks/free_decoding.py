@@ -6,7 +6,7 @@ from pathlib import Path
 from oada_jax.document import Document, Entity
 from oada_jax.model_folder import read_model
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
-from oada_jax.schemes.passages import Passage
+from oada_jax.schemes.passages import Passage, gather
 from oada_jax.schemes.text import TextScheme
 
 Tokens = Sequence[int]
@@ -36,17 +36,17 @@ class FreeDecoder:
 
     def predict(self, texts: Sequence[str]) -> list[Document]:
         documents = [Document(text) for text in texts]
-        jobs = [
-            (self.scheme.prompt(passage, LEFT_TO_RIGHT).source, number, passage)
-            for number, document in enumerate(documents)
-            for passage in self.scheme.passages(document, pretokenized=True)
+        passages = [self.scheme.passages(document, pretokenized=True) for document in documents]
+        sources = [self.scheme.prompt(p, LEFT_TO_RIGHT).source for own in passages for p in own]
+        by_length = sorted(range(len(sources)), key=lambda job: len(sources[job]))
+        outputs = dict(
+            zip(by_length, self.generate([sources[job] for job in by_length]), strict=True)
+        )
+        answers = (tuple(outputs[job]) for job in range(len(sources)))
+        return [
+            document.with_entities(gather(own, [self.read(next(answers), p) for p in own]))
+            for document, own in zip(documents, passages, strict=True)
         ]
-        jobs.sort(key=lambda job: len(job[0]))
-        outputs = self.generate([source for source, _, _ in jobs])
-        found: list[list[Entity]] = [[] for _ in texts]
-        for (_, number, passage), tokens in zip(jobs, outputs, strict=True):
-            found[number] += self.read(tuple(tokens), passage)
-        return list(map(Document.with_entities, documents, found))
 
     def read(self, tokens: tuple[int, ...], passage: Passage) -> list[Entity]:
         """Skips what is not a span of the passage with a known label."""
@@ -64,4 +64,4 @@ class FreeDecoder:
                     if mention and places:
                         entities.append(Entity(places[0], places[0] + len(mention), label))
                     start = at + len(ending)
-        return [entity for entity in map(passage.to_characters, entities) if entity]
+        return entities

@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
+from oada_jax.data.reading import read
 from oada_jax.document import Document, Entity
-from oada_jax.errors import OadaError
+from oada_jax.errors import OadaError, OadaWarning
 
 if TYPE_CHECKING:
     from oada_jax.tagger import Tagger
 
-__all__ = ["Document", "Entity", "OadaError", "Tagger"]
+__all__ = ["Document", "Entity", "OadaError", "OadaWarning", "Tagger", "read"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """Files and folders that appear whole or not at all."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,13 +11,16 @@ from oada_jax.errors import OadaError
 
 def write_atomically(path: Path, text: str) -> None:
     draft = path.with_name(f".{path.name}.partial")
-    draft.write_text(text, encoding="utf-8")
+    draft.write_bytes(text.encode(errors="replace"))
     draft.replace(path)
 
 
 def require_unused(folder: Path) -> None:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise OadaError(f"{folder} already exists. Save to a new folder, or remove it first.")
+    parent = next(parent for parent in folder.absolute().parents if parent.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise OadaError(f"{folder} cannot be made: {parent} is not a folder that you can write to.")
 
 
 @contextmanager

@@ -1,5 +1,9 @@
-"""The one exception that entry points show as a message rather than a traceback."""
+"""What entry points show as a message rather than a traceback."""
 
 
 class OadaError(Exception):
     """Something the user can put right: a file, a setting or a workdir. The text says how."""
+
+
+class OadaWarning(UserWarning):
+    """Something in a file was left out, as its tool's rules or the output format require."""

@@ -16,6 +16,7 @@ from oada_jax.data.jsonl import to_jsonl
 from oada_jax.document import Document
 from oada_jax.evaluation.scores import Scores, score
 from oada_jax.evaluation.terminal import show
+from oada_jax.progress import TextBar
 from oada_jax.recipes.single import fit
 from oada_jax.settings import Settings
 from oada_jax.tagger import Tagger
@@ -44,7 +45,7 @@ def run(settings: Settings, workdir: Path) -> Outcome:
     with claim(workdir, settings, training_set):
         if (workdir / "model").exists():
             tagger = Tagger.load(workdir / "model", dtype=settings.model.dtype)
-            steps = (workdir / "metrics.jsonl").read_bytes().count(b"\n")
+            steps = len(tagger.history.get("losses", ()))
             report = {"steps": steps, "resumed_from": steps}
         else:
             tagger, training = fit(
@@ -53,7 +54,10 @@ def run(settings: Settings, workdir: Path) -> Outcome:
             tagger.save(workdir / "model")
             report = training._asdict()
         trained = time.perf_counter()
-        predictions = tagger.predict(gold, pretokenized=corpus.pretokenized, progress=True)
+        with TextBar(len(gold)) as bar:
+            predictions = tagger.predict(
+                gold, pretokenized=corpus.pretokenized, progress=bar.update
+            )
         finished = time.perf_counter()
 
         scores = score(gold, predictions)

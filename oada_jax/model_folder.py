@@ -1,10 +1,12 @@
 """A tagger on disk: safetensors, a tokenizer and JSON, with no need of the hub or of pickle."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import huggingface_hub
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
@@ -14,6 +16,7 @@ from tokenizers import Tokenizer
 
 from oada_jax.atomic import new_folder
 from oada_jax.errors import OadaError
+from oada_jax.evaluation.terminal import printable
 from oada_jax.models.architecture import Architecture
 from oada_jax.models.params import Params
 from oada_jax.models.subwords import Subwords
@@ -21,6 +24,29 @@ from oada_jax.schemes.text import Task
 from oada_jax.settings import PredictSettings
 
 FORMAT_VERSION = 1
+_FILES = ["tagger.json", "tokenizer.json", "weights.safetensors"]
+_CARD = """\
+---
+library_name: oada-jax
+pipeline_tag: token-classification
+---
+
+A named-entity tagger made by oada_jax, from {documents} labelled documents, on this backbone:
+
+    {backbone}
+
+Each label, the words that the model knows it by, and its entities in those documents:
+
+{labels}
+
+```python
+from oada_jax import Tagger
+
+Tagger.load("this folder, or its id on the hub").predict("Some text.").entities
+```
+
+`oada evaluate` measures its accuracy. The weights can reveal the training text.
+"""
 
 
 class SavedModel(NamedTuple):
@@ -29,6 +55,7 @@ class SavedModel(NamedTuple):
     subwords: Subwords
     task: Task
     predict: PredictSettings
+    history: Mapping[str, Any]
 
 
 def write_model(folder: Path, saved: SavedModel) -> None:
@@ -39,12 +66,30 @@ def write_model(folder: Path, saved: SavedModel) -> None:
         "predict": asdict(saved.predict),
         "architecture": asdict(saved.architecture),
         "unknown_token": saved.subwords.unknown,
+        "history": saved.history,
     }
     weights = {path: np.asarray(x) for path, x in flatten_dict(saved.params, sep="/").items()}
     with new_folder(folder) as draft:
         (draft / "tagger.json").write_text(json.dumps(description, indent=2), encoding="utf-8")
+        (draft / "README.md").write_text(_card(saved), encoding="utf-8", errors="replace")
         saved.subwords.tokenizer.save(str(draft / "tokenizer.json"))
         save_file(weights, draft / "weights.safetensors")
+
+
+def find_model(name: str | Path) -> Path:
+    """Only a name such as "owner/model", whose first part is no folder here, goes to the hub."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        return folder
+    if isinstance(name, Path) or len(folder.parts) != 2 or folder.parent.exists():
+        raise OadaError(f"There is no model folder {name}. `oada fit` makes one.")
+    try:
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=_FILES))
+    except (OSError, ValueError) as error:
+        raise OadaError(
+            f"{name} is not a folder, and could not be downloaded from the Hugging Face hub: "
+            f"{str(error).splitlines()[0]}"
+        ) from error
 
 
 def read_model(folder: Path) -> SavedModel:
@@ -54,13 +99,27 @@ def read_model(folder: Path) -> SavedModel:
             raise OadaError(f"{folder} was saved by a later release. Upgrade oada_jax to open it.")
         weights = load_file(folder / "weights.safetensors")
         tokenizer = Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
-    except (OSError, ValueError, KeyError, SafetensorError) as error:
+        shape = description["architecture"]
+        return SavedModel(
+            architecture=Architecture(**shape | {"opening_tokens": tuple(shape["opening_tokens"])}),
+            params=jax.device_put(unflatten_dict(weights, sep="/")),
+            subwords=Subwords(tokenizer, description["unknown_token"]),
+            task=Task(**description["task"]),
+            predict=PredictSettings(**description["predict"]),
+            history=description.get("history", {}),
+        )
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise OadaError(f"{folder} is not a whole model folder: {error}") from error
-    shape = description["architecture"]
-    return SavedModel(
-        architecture=Architecture(**{**shape, "opening_tokens": tuple(shape["opening_tokens"])}),
-        params=jax.device_put(unflatten_dict(weights, sep="/")),
-        subwords=Subwords(tokenizer, description["unknown_token"]),
-        task=Task(**description["task"]),
-        predict=PredictSettings(**description["predict"]),
+
+
+def _card(saved: SavedModel) -> str:
+    """The user's words stand in code blocks, where Markdown leaves them as text."""
+    counts = saved.history.get("entities", {})
+    rows = (
+        f"{label}: {name}, {counts.get(label, '?')}" for label, name in saved.task.names.items()
+    )
+    return _CARD.format(
+        documents=saved.history.get("documents", "some"),
+        backbone=printable(saved.history.get("backbone", "unknown")),
+        labels="\n".join(f"    {printable(row)}" for row in rows),
     )

@@ -1,32 +1,58 @@
-"""A trained tagger: it predicts, saves and loads."""
+"""The Python API: a tagger that fits, predicts, saves and loads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
-
-from tqdm.auto import tqdm
 
 from oada_jax.decoding.loop import Decoder
 from oada_jax.decoding.voting import majority, without_overlaps
 from oada_jax.document import Document, Entity
 from oada_jax.errors import OadaError
 from oada_jax.export import write_hugging_face
-from oada_jax.model_folder import SavedModel, read_model, write_model
+from oada_jax.model_folder import SavedModel, find_model, read_model, write_model
 from oada_jax.models.params import Params
 from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, Order, type_orders
 from oada_jax.runtime import matmul_types
+from oada_jax.schemes.passages import gather
 from oada_jax.schemes.text import TextScheme
-from oada_jax.settings import PredictSettings
+from oada_jax.settings import ModelSettings, PredictSettings, Settings, TrainSettings
 
 
 class Tagger:
     def __init__(
-        self, model: Seq2Seq, params: Params, scheme: TextScheme, settings: PredictSettings
+        self,
+        model: Seq2Seq,
+        params: Params,
+        scheme: TextScheme,
+        settings: PredictSettings,
+        history: Mapping[str, Any] | None = None,
     ) -> None:
+        """`history` is how it was trained: `backbone`, `documents`, `entities` and `losses`."""
         self.model, self.params, self.scheme, self.settings = model, params, scheme, settings
+        self.history = history or {}
         self._decoder = Decoder(model, model.frozen(params), scheme.grammar())
+
+    @staticmethod
+    def fit(
+        documents: Iterable[Document],
+        *,
+        labels: Mapping[str, str] | None = None,
+        backbone: str = ModelSettings.backbone,
+        steps: int | None = None,
+        seed: int = 0,
+    ) -> "Tagger":
+        """Trains on labelled documents. `labels` gives plain words, such as {"PER": "person"}."""
+        from oada_jax.recipes.single import (
+            fit,
+        )  # Recipes build taggers; loading needs none of them.
+
+        documents = list(documents)
+        if not all(isinstance(document, Document) for document in documents):
+            raise TypeError("Tagger.fit takes Documents, such as those from oada_jax.read(path).")
+        model = ModelSettings(backbone=str(backbone), label_names=dict(labels or {}))
+        return fit(documents, Settings(seed=seed, model=model, train=TrainSettings(steps=steps)))[0]
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -36,64 +62,75 @@ class Tagger:
     def predict(self, texts: str | Document, **options: Any) -> Document: ...
 
     @overload
-    def predict(self, texts: Sequence[str | Document], **options: Any) -> list[Document]: ...
+    def predict(self, texts: Iterable[str | Document], **options: Any) -> list[Document]: ...
 
     def predict(
-        self,
-        texts: str | Document | Sequence[str | Document],
-        *,
-        pretokenized: bool = False,
-        progress: bool = False,
-        **options: Any,
+        self, texts: str | Document | Iterable[str | Document], **options: Any
     ) -> Document | list[Document]:
         """A Document for a text, or a list for a list. A Document's own entities are ignored.
 
-        In `pretokenized` text, entities start and end only at whitespace.
+        Entities that score below `threshold` are left out. In `pretokenized` text, they start and
+        end only at whitespace. `progress` is called with each further share of the documents done.
         `order`, `votes` and `end_penalty` override the `predict` settings it was trained with.
         """
         if isinstance(texts, str | Document):
-            return self.predict([texts], pretokenized=pretokenized, progress=progress, **options)[0]
-        documents = [Document(t) if isinstance(t, str) else t.with_entities(()) for t in texts]
+            return self._predict([_untagged(texts)], **options)[0]
+        return self._predict(list(map(_untagged, texts)), **options)
+
+    def _predict(
+        self,
+        documents: Sequence[Document],
+        *,
+        threshold: float = 0.0,
+        pretokenized: bool = False,
+        progress: Callable[[float], object] = lambda documents: None,
+        **options: Any,
+    ) -> list[Document]:
         settings = replace(self.settings, **options)
         orders = decoding_orders(self.labels, settings)
-        jobs = [
-            (number, ballot, passage)
-            for number, document in enumerate(documents)
-            for passage in self.scheme.passages(document, pretokenized=pretokenized)
-            for ballot in range(len(orders))
+        passages = [self.scheme.passages(d, pretokenized=pretokenized) for d in documents]
+        prompts = [
+            self.scheme.prompt(p, order) for own in passages for order in orders for p in own
         ]
-        prompts = [self.scheme.prompt(passage, orders[ballot]) for _, ballot, passage in jobs]
-        decoded = self._decoder.decode(prompts, end_penalty=settings.end_penalty)
+        found: list[list[Entity]] = [[] for _ in prompts]
+        for job, spans in self._decoder.decode(prompts, end_penalty=settings.end_penalty):
+            found[job] = [Entity(s.start, s.end, self.labels[s.label], s.score) for s in spans]
+            progress(len(documents) / len(prompts))
 
-        ballots: list[list[list[Entity]]] = [[[] for _ in orders] for _ in documents]
-        for job, spans in tqdm(decoded, "predict", len(jobs), unit="text", disable=not progress):
-            number, ballot, passage = jobs[job]
-            for start, end, label, score in spans:
-                if entity := passage.to_characters(Entity(start, end, self.labels[label], score)):
-                    ballots[number][ballot].append(entity)
-        elected = map(majority, ballots)
-        if not self.scheme.task.nested:
-            elected = map(without_overlaps, elected)
-        return list(map(Document.with_entities, documents, elected))
+        answers, tagged = iter(found), []
+        for document, own in zip(documents, passages, strict=True):
+            entities = majority([gather(own, [next(answers) for _ in own]) for _ in orders])
+            if not self.scheme.task.nested:
+                entities = without_overlaps(entities)
+            tagged.append(
+                document.with_entities(e for e in entities if (e.score or 0) >= threshold)
+            )
+        return tagged
 
     def save(self, folder: str | Path) -> None:
         """Writes a self-contained model folder, which must be new or empty."""
         scheme = self.scheme
         saved = SavedModel(
-            self.model.architecture, self.params, scheme.subwords, scheme.task, self.settings
+            scheme.architecture,
+            self.params,
+            scheme.subwords,
+            scheme.task,
+            self.settings,
+            self.history,
         )
-        write_model(Path(folder), saved)
+        write_model(Path(folder).expanduser(), saved)
 
     def export(self, folder: str | Path) -> None:
         """Writes a Hugging Face folder, for transformers and the engines that convert from it."""
-        write_hugging_face(Path(folder), self.params, self.scheme, self.settings)
+        write_hugging_face(Path(folder).expanduser(), self.params, self.scheme, self.settings)
 
     @classmethod
-    def load(cls, folder: str | Path, *, dtype: str = "auto") -> "Tagger":
-        saved = read_model(Path(folder))
+    def load(cls, name: str | Path, *, dtype: str = "auto") -> "Tagger":
+        """`name` is a model folder, or the id of one on the Hugging Face hub."""
+        saved = read_model(find_model(name))
         scheme = TextScheme(saved.task, saved.subwords, saved.architecture)
         model = Seq2Seq(saved.architecture, *matmul_types(dtype))
-        return cls(model, saved.params, scheme, saved.predict)
+        return cls(model, saved.params, scheme, saved.predict, saved.history)
 
 
 def decoding_orders(labels: Sequence[str], settings: PredictSettings) -> list[Order]:
@@ -105,3 +142,9 @@ def decoding_orders(labels: Sequence[str], settings: PredictSettings) -> list[Or
     if sorted(order) != sorted(labels):
         raise OadaError(f"predict.order must name each label once, as in {','.join(labels)}.")
     return [order]
+
+
+def _untagged(text: str | Document) -> Document:
+    if not isinstance(text, str | Document):
+        raise TypeError(f"Only a string or a Document can be tagged, not {text!r:.40}.")
+    return Document(text) if isinstance(text, str) else text.with_entities(())

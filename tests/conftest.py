@@ -5,8 +5,8 @@ from pathlib import Path
 import jax
 import pytest
 
+from oada_jax import read
 from oada_jax.data.downloads import data_folder
-from oada_jax.data.jsonl import read_jsonl
 from tests.tiny import save_tiny_backbone
 
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
@@ -22,7 +22,7 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def awkward():
-    return read_jsonl(Path(__file__).parent / "fixtures" / "awkward.jsonl")
+    return read(Path(__file__).parent / "fixtures" / "awkward.jsonl")
 
 
 @pytest.fixture(scope="session")

@@ -7,10 +7,9 @@ from collections import Counter
 
 import pytest
 
-from oada_jax import OadaError
+from oada_jax import OadaError, read
 from oada_jax.data import downloads
 from oada_jax.data.corpora import find_corpus
-from oada_jax.data.nested import read_nested
 from oada_jax.settings import DataSettings
 from tests.tiny import marked
 
@@ -35,8 +34,8 @@ def test_published_counts(corpora, name, parts, expected):
 
 
 def test_real_files_in_ace_layouts(corpora):
-    assert size(read_nested(corpora / "genia/layouts/lu_roth_test.data")) == (1855, 5596)
-    assert size(read_nested(corpora / "genia/layouts/locate_and_label_test.json")) == (1854, 5506)
+    assert size(read(corpora / "genia/layouts/lu_roth_test.data")) == (1855, 5596)
+    assert size(read(corpora / "genia/layouts/locate_and_label_test.json")) == (1854, 5506)
 
 
 @pytest.mark.parametrize("k", [5, 10, 20, 50])

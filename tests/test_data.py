@@ -8,10 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from oada_jax import Document, Entity, OadaError
-from oada_jax.data.columns import read_columns
-from oada_jax.data.jsonl import read_jsonl, to_jsonl
-from oada_jax.data.nested import read_nested
+from oada_jax import Document, Entity, OadaError, read
+from oada_jax.data.jsonl import to_jsonl
 from oada_jax.data.sampling import sample_shots
 from oada_jax.data.tokens import spans_of_tags
 from oada_jax.data.windows import split_windows
@@ -40,7 +38,7 @@ def written(tmp_path, content):
     ],
 )
 def test_columns(tmp_path, content):
-    assert read_columns(written(tmp_path, content)) == IN_COLUMNS
+    assert read(written(tmp_path, content)) == IN_COLUMNS
 
 
 def test_tag_schemes_agree():
@@ -54,7 +52,7 @@ def test_tag_schemes_agree():
 
 def test_jsonl_round_trips(tmp_path, awkward):
     scored = Document("a\u2028b \ud800", [Entity(0, 1, "x", 0.25)], {"id": 1, "tags": ["t"]})
-    documents = read_jsonl(written(tmp_path, to_jsonl([*awkward, scored])))
+    documents = read(written(tmp_path, to_jsonl([*awkward, scored])))
     assert documents == [*awkward, scored]
     assert documents[-1].entities[0].score == 0.25
     assert json.loads(to_jsonl([scored]))["entities"][0]["text"] == "a"
@@ -62,7 +60,7 @@ def test_jsonl_round_trips(tmp_path, awkward):
 
 def test_offsets_may_be_written_as_floats(tmp_path):
     record = '{"text": "Ana", "entities": [{"start": 0.0, "end": 3.0, "label": "x"}]}'
-    assert to_jsonl(read_jsonl(written(tmp_path, record))) == record.replace(".0", "") + "\n"
+    assert to_jsonl(read(written(tmp_path, record))) == record.replace(".0", "") + "\n"
 
 
 TOKENS = [["Hi", "."], ["Bank", "of", "Spain"]]
@@ -94,32 +92,32 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_nested_layouts(tmp_path, layout):
     expected = [marked("Hi ."), marked("[Bank of [Spain|GPE]|ORG]")]
-    assert read_nested(written(tmp_path, LAYOUTS[layout])) == expected
+    assert read(written(tmp_path, LAYOUTS[layout])) == expected
 
 
 @pytest.mark.parametrize(
     ("reader", "content", "message"),
     [
-        (read_columns, "a O\nb PER\n", "line 2: expected a token and a tag"),
-        (read_columns, "a O\nO\n", "line 2"),
-        (read_jsonl, '{"text": "a"}\n{"text"', "line 2"),
-        (read_jsonl, '{"entities": []}', "line 1: the field 'text' is missing"),
+        (read, "a O\nb PER\n", "line 2: expected a token and a tag"),
+        (read, "a O\nO\n", "line 2"),
+        (read, '{"text": "a"}\n{"text"', "line 2"),
+        (read, '{"entities": []}', "line 1: the field 'text' is missing"),
         (
-            read_jsonl,
+            read,
             '{"text": "a", "entities": [{"start": 0, "end": 2, "label": "x"}]}',
             "not a span",
         ),
         (
-            read_jsonl,
+            read,
             '{"text": "a", "entities": [{"start": "0", "end": 1, "label": "x"}]}',
             "whole numbers",
         ),
-        (read_nested, "a b\n0,3 PER", "line 1: PER at 0-3 is not a span of 2 tokens"),
-        (read_nested, "a b\n0,1 PER|1-2 PER", "'1-2 PER' is not a span"),
-        (read_nested, "a O\nb O\nc B-PER\n", "expected tokens"),
-        (read_nested, '{"sentences": [["a"]], "ner": [[[0, 1, "x"]]]}', "inclusive"),
+        (read, "a b\n0,3 PER", "line 1: PER at 0-3 is not a span of 2 tokens"),
+        (read, "a b\n0,1 PER|1-2 PER", "'1-2 PER' is not a span"),
+        (read, "a O\nb O\nc B-PER\n", "expected tokens"),
+        (read, '{"sentences": [["a"]], "ner": [[[0, 1, "x"]]]}', "inclusive"),
         (
-            read_nested,
+            read,
             '{"sentences": [["a", "b", "c"]], "ner": [[' + '[0, 1, "x"], ' * 60 + '[0, 1, "x"]]]}',
             "exclusive",
         ),

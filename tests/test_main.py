@@ -12,9 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from oada_jax import OadaError, Tagger
+from oada_jax import OadaError, Tagger, read
 from oada_jax.data.corpora import find_corpus
-from oada_jax.data.jsonl import read_jsonl
 from oada_jax.evaluation.scores import score
 from oada_jax.settings import Settings
 from oada_jax.workdir import claim, default_workdir
@@ -61,7 +60,7 @@ def test_the_workdir_holds_what_was_printed(finished):
     workdir, printed = finished
     results = json.loads((workdir / "results.json").read_text())
     gold = DEMO.evaluation_set(Settings.from_dict({"data": {"evaluate_size": 8}}).data)
-    predictions = read_jsonl(workdir / "predictions.jsonl")
+    predictions = read(workdir / "predictions.jsonl")
     assert [p.fields for p in predictions] == [g.fields for g in gold]
     assert results["f1"] == score(gold, predictions).micro.f1
     assert f"{results['f1']:.2f}" in printed
@@ -85,9 +84,7 @@ def test_four_devices_give_the_same_losses_and_predictions(main, finished, tmp_p
     assert json.loads((tmp_path / "results.json").read_text())["device_count"] == 4
     for key in ("loss", "cross_entropy", "pairs_reordered"):
         np.testing.assert_allclose(metrics(tmp_path, key), metrics(finished[0], key), rtol=1e-4)
-    assert read_jsonl(tmp_path / "predictions.jsonl") == read_jsonl(
-        finished[0] / "predictions.jsonl"
-    )
+    assert read(tmp_path / "predictions.jsonl") == read(finished[0] / "predictions.jsonl")
 
 
 def test_rerunning_a_finished_workdir_does_not_train_again(main, finished, tmp_path):
@@ -120,7 +117,7 @@ def test_a_workdir_refuses_a_second_run_and_changed_data(tmp_path):
         claim(tmp_path, Settings(), documents).__enter__()
     with pytest.raises(OadaError, match="different training data"):
         claim(tmp_path, Settings(), documents[1:]).__enter__()
-    assert read_jsonl(tmp_path / "train.jsonl") == documents
+    assert read(tmp_path / "train.jsonl") == documents
 
 
 @pytest.mark.parametrize("name", ["config.json", "train.jsonl", "results.json"])

@@ -4,7 +4,7 @@ import pytest
 from seqscore.conll import LineSpec, ingest_conll_file
 from seqscore.scoring import compute_scores
 
-from oada_jax.data.columns import read_columns
+from oada_jax import read
 from oada_jax.evaluation.scores import Score, score
 from tests.tiny import marked
 
@@ -28,7 +28,7 @@ def test_reading_tags_and_scoring_them_agrees_with_seqscore(tmp_path, seed):
         ingest_conll_file(p, "BIO", "utf-8", LineSpec(0, -1), quiet=True, **options) for p in paths
     )
     expected, _ = compute_scores(predicted, reference)
-    scores = score(*map(read_columns, paths))
+    scores = score(*map(read, paths))
 
     assert 20 < scores.micro.f1 < 95
     assert scores.per_label.keys() == expected.type_scores.keys()

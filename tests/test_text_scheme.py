@@ -1,5 +1,6 @@
 """Entities written as a target and read back through the compiled grammar."""
 
+import itertools
 import random
 
 import jax
@@ -7,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from oada_jax import Document, Entity, OadaError
-from oada_jax.data.nested import read_nested
+from oada_jax import Document, Entity, OadaError, read
 from oada_jax.decoding.grammar import DONE, advance, allowed, start_cursor
 from oada_jax.decoding.loop import Decoder, _spans
 from oada_jax.models.packing import padded
 from oada_jax.models.pretrained import load_backbone
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, rearrange, type_orders
+from oada_jax.schemes.passages import gather
 from oada_jax.settings import Settings
 from tests.tiny import marked, scheme_for
 
@@ -62,12 +63,8 @@ def read_back(scheme, backbone, passages, targets):
 def assert_round_trip(backbone, documents, pretokenized=False):
     """From left to right, and under a type order with each type's entities shuffled."""
     scheme, generator = scheme_for(backbone, documents), random.Random(0)
-    owners = [
-        (n, passage)
-        for n, d in enumerate(documents)
-        for passage in scheme.passages(d, pretokenized=pretokenized)
-    ]
-    passages = [passage for _, passage in owners]
+    split = [scheme.passages(d, pretokenized=pretokenized) for d in documents]
+    passages = [passage for own in split for passage in own]
     for order in (LEFT_TO_RIGHT, scheme.labels[::-1]):
         targets = []
         for passage in passages:
@@ -76,12 +73,9 @@ def assert_round_trip(backbone, documents, pretokenized=False):
                 (g, generator.random(), e) for g, e in zip(pair.groups, pair.entities, strict=True)
             )
             targets.append(pair._replace(entities=[entity for *_, entity in ranked]).target)
-        found = [[] for _ in documents]
-        for (n, passage), entities in zip(
-            owners, read_back(scheme, backbone, passages, targets), strict=True
-        ):
-            found[n] += filter(None, map(passage.to_characters, entities))
-        for document, entities in zip(documents, found, strict=True):
+        answers = read_back(scheme, backbone, passages, targets)
+        for document, own in zip(documents, split, strict=True):
+            entities = gather(own, [next(answers) for _ in own])
             assert sorted(entities) == sorted(document.entities), document
 
 
@@ -135,8 +129,21 @@ def test_entities_across_window_seams_round_trip(backbone):
     assert_round_trip(backbone, [marked(text)])
 
 
+def test_entities_of_any_length_are_joined_across_windows(backbone):
+    generator, scheme = random.Random(0), scheme_for(backbone, [marked("[a|x] [b|y]")])
+    text = "word " * 600
+    for _ in range(150):
+        seams = [96, 160, 192, 256, 288, 352]  # Where windows start and end.
+        edges = {*generator.sample(seams, 2), *generator.sample(range(601), generator.randint(2, 9))}
+        spans = [span for span in itertools.pairwise(sorted(edges)) if generator.random() < 0.7]
+        entities = [Entity(5 * start, 5 * end - 1, generator.choice("xy")) for start, end in spans]
+        passages = scheme.passages(Document(text, entities))
+        assert sorted(gather(passages, [passage.entities for passage in passages])) == entities
+    assert_round_trip(backbone, [marked("So [" + " ".join(map(str, range(250))) + "|x] ends")])
+
+
 def test_genia_round_trips(backbone, corpora):
-    sentences = read_nested(corpora / "genia/dev.jsonl")
+    sentences = read(corpora / "genia/dev.jsonl")
     twice = [d for d in sentences if len({(e.start, e.end) for e in d.entities}) < len(d.entities)]
     assert twice
     assert_round_trip(backbone, twice + sentences[:100], pretokenized=True)
@@ -193,9 +200,9 @@ def test_control_tokens_in_a_text_stay_text(backbone):
 
 
 def test_an_entity_that_cannot_be_a_target_is_refused_not_dropped(backbone):
-    for text, message in [("a[ |x]b", "only whitespace"), (f"[{'word ' * 400}end|x]", "no window")]:
-        with pytest.raises(OadaError, match=message):
-            scheme_for(backbone, [marked(text)]).passages(marked(text))
+    document = marked("a[ |x]b")
+    with pytest.raises(OadaError, match="only whitespace"):
+        scheme_for(backbone, [document]).passages(document)
 
 
 def test_rearrangement_of_the_papers_nested_example():

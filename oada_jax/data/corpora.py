@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from oada_jax.data.columns import read_columns
 from oada_jax.data.downloads import corpus_file, data_folder, sources
-from oada_jax.data.jsonl import read_jsonl
-from oada_jax.data.nested import read_nested
+from oada_jax.data.reading import read
 from oada_jax.data.sampling import hold_out, sample_shots, shuffled
 from oada_jax.data.tfds import read_tfds
 from oada_jax.document import Document
@@ -45,19 +43,19 @@ def find_corpus(name: str) -> Corpus:
 
 
 def _conll(part: str) -> list[Document]:
-    return read_columns(corpus_file(f"conll2003/{part}.txt"))
+    return read(corpus_file(f"conll2003/{part}.txt"))
 
 
 def _entlm_shots(k: int, split: int) -> list[Document] | None:
     name = f"conll2003/fewshot/entlm/{k}shot/{split}.txt"
-    return read_columns(corpus_file(name)) if name in sources() else None
+    return read(corpus_file(name)) if name in sources() else None
 
 
 def _mit_movie(part: str) -> list[Document]:
     """It has no dev set, so a fixed 15% of train is one."""
     if part == "test":
-        return read_columns(corpus_file("mit_movie/test.txt"))
-    documents = read_columns(corpus_file("mit_movie/train.txt"))
+        return read(corpus_file("mit_movie/test.txt"))
+    documents = read(corpus_file("mit_movie/train.txt"))
     train, dev = hold_out(documents, round(0.15 * len(documents)))
     return dev if part == "dev" else train
 
@@ -65,8 +63,8 @@ def _mit_movie(part: str) -> list[Document]:
 def _genia(part: str) -> list[Document]:
     """Shots come from half of the dev set's abstracts, and the other half is for tuning."""
     if part == "test":
-        return read_nested(corpus_file("genia/test.jsonl"))
-    sentences = read_nested(corpus_file("genia/dev.jsonl"))
+        return read(corpus_file("genia/test.jsonl"))
+    sentences = read(corpus_file("genia/dev.jsonl"))
     abstracts = sorted({sentence.fields["doc_id"] for sentence in sentences})
     for_tuning = {abstracts[index] for index in shuffled(len(abstracts), "held out")[::2]}
     return [s for s in sentences if (s.fields["doc_id"] in for_tuning) == (part == "dev")]
@@ -84,11 +82,11 @@ def _ace(part: str) -> list[Document]:
             f"Save your {part} split as {folder / part}.json (or .jsonl, or .data), "
             "in a layout that docs/data.md lists."
         )
-    return read_nested(paths[0])
+    return read(paths[0])
 
 
 def _demo(part: str) -> list[Document]:
-    return read_jsonl(Path(__file__).parent / "demo" / f"{part}.jsonl")
+    return read(Path(__file__).parent / "demo" / f"{part}.jsonl")
 
 
 CORPORA = {

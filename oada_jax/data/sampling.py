@@ -1,10 +1,11 @@
 """K-shot sampling, and fixed samples for held-out sets."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from oada_jax.document import Document
+from oada_jax.errors import OadaError
 
 
 def shuffled(count: int, seed: object) -> list[int]:
@@ -37,3 +38,19 @@ def hold_out(documents: Sequence[Document], size: int) -> tuple[list[Document], 
     held = set(shuffled(len(documents), "held out")[:size])
     rest = [document for index, document in enumerate(documents) if index not in held]
     return rest, [documents[index] for index in sorted(held)]
+
+
+def split_folds(documents: Sequence[Document], count: int) -> list[list[Document]]:
+    """Even parts. Documents with the same `doc_id`, or else the same text, stay together."""
+    groups = defaultdict(list)
+    for document in documents:
+        text = " ".join(document.text.casefold().split())
+        groups[str(document.fields.get("doc_id", text))].append(document)
+    if len(groups) < count:
+        raise OadaError(
+            f"{count} folds need {count} distinct documents, and there are {len(groups)}."
+        )
+    members, folds = list(groups.values()), [list[Document]() for _ in range(count)]
+    for index in shuffled(len(members), "folds"):
+        min(folds, key=len).extend(members[index])
+    return folds

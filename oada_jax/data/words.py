@@ -20,6 +20,7 @@ _WORD = regex.compile(
     """,
     regex.VERBOSE | regex.VERSION1,
 )
+_INSIDE_A_WORD = regex.compile(rf"{_LETTER}[{_LETTER}\p{{M}}]|\p{{Nd}}{{2}}", regex.VERSION1)
 _TOKEN = regex.compile(r"\S{1,64}")
 
 
@@ -35,3 +36,7 @@ def split_words(document: Document, *, pretokenized: bool = False) -> list[Span]
         start, end = match.span()
         words += pairwise([start, *cuts[bisect_right(cuts, start) : bisect_left(cuts, end)], end])
     return words
+
+
+def cuts_a_word(text: str, at: int) -> bool:
+    return at > 0 and _INSIDE_A_WORD.match(text, at - 1) is not None

@@ -1,11 +1,13 @@
 """The one scorer: exact-span precision, recall and F1."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from oada_jax.document import Document
+from oada_jax.evaluation.terminal import printable
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,7 @@ class Score:
     correct: int
     predicted: int
     gold: int
+    f1_interval: tuple[float, float] | None = None
 
     @property
     def precision(self) -> float:
@@ -28,9 +31,9 @@ class Score:
     def f1(self) -> float:
         return 200 * self.correct / max(self.predicted + self.gold, 1)
 
-    def to_dict(self) -> dict[str, float]:
-        names = ("f1", "precision", "recall", "correct", "predicted", "gold")
-        return {name: getattr(self, name) for name in names}
+    def to_dict(self) -> dict[str, Any]:
+        names = ("f1", "precision", "recall", "correct", "predicted", "gold", "f1_interval")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,27 @@ class Scores:
         per_label = {label: score.to_dict() for label, score in self.per_label.items()}
         return {**self.micro.to_dict(), "per_label": per_label}
 
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2)
+
+    def rows(self) -> list[list[str]]:
+        """The header, a row for each label, and the average."""
+        rows = [["label", "precision", "recall", "F1", "gold"]]
+        if self.micro.f1_interval:
+            rows[0].append("F1's 95% interval")
+        for label, own in [*self.per_label.items(), ("micro average", self.micro)]:
+            rates = (f"{rate:.2f}" for rate in (own.precision, own.recall, own.f1))
+            rows.append([printable(label), *rates, str(own.gold)])
+            if own.f1_interval:
+                rows[-1].append("{:.1f} to {:.1f}".format(*own.f1_interval))
+        return rows
+
     def table(self) -> str:
-        rows = [*self.per_label.items(), ("micro average", self.micro)]
-        width = max(len(label) for label, _ in rows)
+        rows = self.rows()
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join(
-            [f"{'label':{width}}  precision  recall      F1    gold"]
-            + [
-                f"{label:{width}}  {s.precision:9.2f}  {s.recall:6.2f}  {s.f1:6.2f}  {s.gold:6d}"
-                for label, s in rows
-            ]
+            "  ".join([label.ljust(first), *map(str.rjust, cells, widths)])
+            for label, *cells in rows
         )
 
 

@@ -4,7 +4,7 @@ from oada_jax.document import Document
 
 
 def show(document: Document) -> str:
-    """Brackets each entity. Control characters become spaces, so that text stays text.
+    """Brackets each entity.
 
     >>> from oada_jax.document import Entity
     >>> show(Document("Bank of Spain", (Entity(0, 13, "ORG"), Entity(8, 13, "LOC"))))
@@ -14,4 +14,9 @@ def show(document: Document) -> str:
     for entity in reversed(document.entities):
         characters[entity.start] = f"[{characters[entity.start]}"
         characters[entity.end - 1] += f" | {entity.label}]"
-    return "".join(c if c.isprintable() else " " for c in "".join(characters))
+    return printable("".join(characters))
+
+
+def printable(text: str) -> str:
+    """Control characters become spaces, so that text stays text."""
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,5 +1,6 @@
 """One model, fine-tuned with OADA."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from oada_jax.tagger import Tagger, decoding_orders
 from oada_jax.training.loop import Trainer, TrainReport, train
 from oada_jax.training.schedule import Schedule
 
+MOST_LABELS = 250
+
 
 def fit(
     documents: Sequence[Document],
@@ -28,7 +31,14 @@ def fit(
 ) -> tuple[Tagger, TrainReport]:
     scheme, trainer = prepare(documents, settings, pretokenized=pretokenized)
     report = train(trainer, settings, workdir)
-    return Tagger(trainer.model, trainer.params, scheme, settings.predict), report
+    backbone = settings.model.backbone
+    history = {
+        "backbone": Path(backbone).name if Path(backbone).expanduser().is_dir() else backbone,
+        "documents": len(documents),
+        "entities": Counter(e.label for document in documents for e in document.entities),
+        "losses": [round(loss, 4) for loss in trainer.losses],
+    }
+    return Tagger(trainer.model, trainer.params, scheme, settings.predict, history), report
 
 
 def prepare(
@@ -48,6 +58,11 @@ def make_task(documents: Sequence[Document], settings: Settings) -> Task:
     labels = labels_of(documents)
     if not labels:
         raise OadaError("The training documents have no entities to learn from.")
+    if len(labels) > MOST_LABELS:
+        raise OadaError(
+            f"The training documents have {len(labels)} labels, and the limit is {MOST_LABELS}. "
+            f"Are these all meant as labels: {', '.join(labels[:5])}, ...?"
+        )
     return Task(
         names=label_names(labels, settings.model.label_names),
         nested=any(document.has_overlaps for document in documents),

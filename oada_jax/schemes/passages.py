@@ -1,7 +1,12 @@
-"""Passages: windows of a document as tokens, with the way back to its characters."""
+"""Passages: windows of a document as tokens, with the way back to its characters.
+
+An entity that a window cuts is labelled as far as the window goes, and joined up again by `gather`.
+"""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate, chain
 
 from oada_jax.data.windows import Window, split_windows
@@ -17,18 +22,20 @@ OVERLAP_TOKENS = 64
 
 @dataclass(frozen=True)
 class Passage(Sentence):
-    """Its entities are those that lie wholly inside the window."""
-
     words: tuple[Span, ...]  # Each word's characters in the document.
     window: Window
 
-    def to_characters(self, found: Entity) -> Entity | None:
-        """An entity in token offsets as one of the document; None if it is another window's."""
-        first = bisect_left(self.word_edges, found.start)
-        last = bisect_left(self.word_edges, found.end) - 1
-        if not self.window.owns(self.window.words[first], self.window.words[last]):
-            return None
+    def to_characters(self, found: Entity) -> Entity:
+        """An entity in token offsets as one of the document."""
+        first, last = self._first_and_last_word(found)
         return Entity(self.words[first][0], self.words[last][1], found.label, found.score)
+
+    def owns(self, found: Entity) -> bool:
+        return self.window.owns(*(self.window.words[at] for at in self._first_and_last_word(found)))
+
+    def _first_and_last_word(self, found: Entity) -> tuple[int, int]:
+        edges = self.word_edges
+        return bisect_left(edges, found.start), bisect_left(edges, found.end) - 1
 
 
 def split_passages(document: Document, subwords: Subwords, *, pretokenized: bool) -> list[Passage]:
@@ -41,26 +48,47 @@ def split_passages(document: Document, subwords: Subwords, *, pretokenized: bool
         for index, (start, end) in enumerate(words)
     ]
     sizes = [len(piece) for piece in pieces]
-    entities = _in_word_offsets(document, words)
+    ahead, seen = deque(_in_word_offsets(document, words)), list[Entity]()
 
-    passages, unplaced = [], set(entities)
+    passages = []
     for window in split_windows(sizes, size=WINDOW_TOKENS, overlap=OVERLAP_TOKENS):
         first, stop = window.words.start, window.words.stop
         edges = (0, *accumulate(sizes[first:stop]))
-        begun = slice(*(bisect_left(entities, at, key=lambda e: e.start) for at in (first, stop)))
-        inside = [entity for entity in entities[begun] if entity.end <= stop]
-        unplaced.difference_update(inside)
-        spans = (Entity(edges[e.start - first], edges[e.end - first], e.label) for e in inside)
+        seen = [entity for entity in seen if entity.end > first]
+        while ahead and ahead[0].start < stop:
+            seen.append(ahead.popleft())
+        spans = dict.fromkeys(
+            Entity(edges[max(e.start - first, 0)], edges[min(e.end, stop) - first], e.label)
+            for e in seen
+        )
         tokens = tuple(chain.from_iterable(pieces[first:stop]))
         passages.append(Passage(tokens, edges, tuple(spans), tuple(words[first:stop]), window))
-    if unplaced:
-        entity = min(unplaced)
-        beginning = document.text[words[entity.start][0] :][:40]
-        raise OadaError(
-            f"The {entity.label} entity that begins {beginning!r} fits in no window of its text. "
-            f"Entities of up to {OVERLAP_TOKENS} tokens always do."
-        )
     return passages
+
+
+def gather(passages: Sequence[Passage], found: Sequence[Iterable[Entity]]) -> list[Entity]:
+    """A document's entities, from what was found in each of its passages, in token offsets."""
+    entities: list[Entity] = []
+    cut: list[Entity] = []  # They reach a window's end, and begin before the next window does.
+    for index, (passage, spans) in enumerate(zip(passages, found, strict=True)):
+        start, end = passage.words[0][0], passage.words[-1][1]
+        earlier_end = passages[index - 1].words[-1][1] if index else start
+        later_start = passages[index + 1].words[0][0] if index + 1 < len(passages) else end
+        heads, cut = cut, []
+        for span in spans:
+            entity, keep = passage.to_characters(span), passage.owns(span)
+            if entity.start == start < earlier_end:
+                keep = entity.end >= earlier_end  # Otherwise the earlier window saw all of it.
+                if keep and (head := next((e for e in heads if e.label == span.label), None)):
+                    heads.remove(head)
+                    score = min(head.score or 0, span.score or 0)
+                    entity = replace(entity, start=head.start, score=score)
+            if entity.end == end > later_start:
+                cut += [entity] * (entity.start < later_start)
+            elif keep:
+                entities.append(entity)
+        entities += heads
+    return entities
 
 
 def _in_word_offsets(document: Document, words: list[Span]) -> list[Entity]:
@@ -75,4 +103,4 @@ def _in_word_offsets(document: Document, words: list[Span]) -> list[Entity]:
                 f"{document.text[:40]!r} is only whitespace."
             )
         entities.append(Entity(first, stop, entity.label))
-    return list(dict.fromkeys(entities))
+    return entities

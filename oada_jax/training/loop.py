@@ -39,6 +39,7 @@ class Trainer:
     ) -> None:
         self.model, self.schedule, self.steps = model, schedule, steps
         self._seed = settings.seed
+        self.losses: list[float] = []  # Of each step so far; `train` keeps it.
         self.shape = BatchShape.fitting(hand for step in range(steps) for hand in self._hands(step))
         if rank := settings.train.rank:
             self._frozen, trainable = params, new_adapters(params, rank, settings.seed)
@@ -88,6 +89,7 @@ def train(trainer: Trainer, settings: Settings, workdir: Path | None = None) -> 
             trainer.state = checkpoints.restore(trainer.state)
         done = int(trainer.state.step)
         log = MetricsLog(workdir / "metrics.jsonl", steps_done=done) if workdir else None
+        trainer.losses = log.earlier_losses if log else []
         bar = stack.enter_context(
             tqdm(desc="train", unit="step", initial=done, total=trainer.steps)
         )
@@ -102,6 +104,7 @@ def train(trainer: Trainer, settings: Settings, workdir: Path | None = None) -> 
                     f"The loss is {metrics['loss']} at step {step}. Try a lower "
                     "train.learning_rate, or model.dtype=float32."
                 )
+            trainer.losses.append(metrics["loss"])
             if log:
                 log.write(step, metrics)
             if checkpoints and (step % every == 0 or step == trainer.steps):

@@ -12,7 +12,9 @@ class MetricsLog:
         self._path = path
         with path.open("a+b") as file:
             file.seek(0)
-            file.truncate(sum(map(len, islice(file, steps_done))))
+            kept = list(islice(file, steps_done))
+            file.truncate(sum(map(len, kept)))
+        self.earlier_losses = [json.loads(line)["loss"] for line in kept]
 
     def write(self, step: int, metrics: Mapping[str, float]) -> None:
         with self._path.open("a", encoding="utf-8") as file:

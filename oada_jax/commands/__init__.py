@@ -1,0 +1,1 @@
+"""What the `oada` commands do: a function each, named after it."""
