@@ -46,7 +46,9 @@ def test_a_model_stored_in_format_1_still_tags():
 
 def test_a_hub_id_loads_and_a_missing_folder_asks_no_hub(monkeypatch):
     asked = []
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda n, **_: asked.append(n) or MODEL)
+    monkeypatch.setattr(
+        huggingface_hub, "snapshot_download", lambda n, **_: asked.append(n) or MODEL
+    )
     assert Tagger.load("owner/tagger").labels == Tagger.load(MODEL).labels
     for name in ("absent", "tests/absent", "a/b/c"):
         with pytest.raises(OadaError, match="no model folder"):
@@ -68,20 +70,28 @@ def test_convert_and_augment(oada, tmp_path):
     assert "Leeds\tB-place" in oada("convert", LESSONS, "--to", "conll")
 
     (names := tmp_path / "names.json").write_text('{"place": "city"}')
-    first, *rest = parsed(oada("augment", LESSONS, "--with", "permutation", "--labels", names), tmp_path)
+    first, *rest = parsed(
+        oada("augment", LESSONS, "--with", "permutation", "--labels", names), tmp_path
+    )
     assert len(rest) + 1 == 6 * len(read(LESSONS))
     assert first.fields["instruction"] == "date person city:"
     assert [entity["start"] for entity in first.fields["target"]] == [15, 0]
     names.write_text('{"Place": "city"}')
-    assert "names Place" in oada("fit", LESSONS, "--out", tmp_path / "m", "--labels", names, status=1)
+    assert "names Place" in oada(
+        "fit", LESSONS, "--out", tmp_path / "m", "--labels", names, status=1
+    )
 
 
 def test_predict_keeps_order_and_fields_and_obeys_the_threshold(oada, tmp_path, awkward):
     assert parsed(oada("predict", MODEL, LESSONS), tmp_path) == read(LESSONS)
     (source := tmp_path / "awkward.jsonl").write_text(to_jsonl(awkward))
-    every, sure = (parsed(oada("predict", MODEL, source, "--threshold", t), tmp_path) for t in (0, 0.8))
+    every, sure = (
+        parsed(oada("predict", MODEL, source, "--threshold", t), tmp_path) for t in (0, 0.8)
+    )
     assert [(d.text, d.fields) for d in every] == [(d.text, d.fields) for d in awkward]
-    assert sure == [d.with_entities(e for e in d.entities if e.score >= 0.8) for d in every] != every
+    assert (
+        sure == [d.with_entities(e for e in d.entities if e.score >= 0.8) for d in every] != every
+    )
 
 
 def test_an_interrupted_output_is_continued_and_nothing_else_is_touched(oada, tmp_path):

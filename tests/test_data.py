@@ -96,37 +96,18 @@ def test_nested_layouts(tmp_path, layout):
 
 
 @pytest.mark.parametrize(
-    ("reader", "content", "message"),
+    ("content", "message"),
     [
-        (read, "a O\nb PER\n", "line 2: expected a token and a tag"),
-        (read, "a O\nO\n", "line 2"),
-        (read, '{"text": "a"}\n{"text"', "line 2"),
-        (read, '{"entities": []}', "line 1: the field 'text' is missing"),
-        (
-            read,
-            '{"text": "a", "entities": [{"start": 0, "end": 2, "label": "x"}]}',
-            "not a span",
-        ),
-        (
-            read,
-            '{"text": "a", "entities": [{"start": "0", "end": 1, "label": "x"}]}',
-            "whole numbers",
-        ),
-        (read, "a b\n0,3 PER", "line 1: PER at 0-3 is not a span of 2 tokens"),
-        (read, "a b\n0,1 PER|1-2 PER", "'1-2 PER' is not a span"),
-        (read, "a O\nb O\nc B-PER\n", "expected tokens"),
-        (read, '{"sentences": [["a"]], "ner": [[[0, 1, "x"]]]}', "inclusive"),
-        (
-            read,
-            '{"sentences": [["a", "b", "c"]], "ner": [[' + '[0, 1, "x"], ' * 60 + '[0, 1, "x"]]]}',
-            "exclusive",
-        ),
+        ("a b\n0,3 PER", "line 1: PER at 0-3 is not a span of 2 tokens"),
+        ("a b\n0,1 PER|1-2 PER", "'1-2 PER' is not a span"),
+        ('{"sentences": [["a"]], "ner": [[[0, 1, "x"]]]}', "inclusive"),
+        (json.dumps({"sentences": [["a", "b", "c"]], "ner": [[[0, 1, "x"]] * 60]}), "exclusive"),
     ],
-    ids=lambda value: str(value)[:20],
+    ids=lambda value: value[:20],
 )
-def test_a_fault_is_located(tmp_path, reader, content, message):
+def test_a_fault_in_a_nested_layout_is_located(tmp_path, content, message):
     with pytest.raises(OadaError, match=message):
-        reader(written(tmp_path, content))
+        read(written(tmp_path, content))
 
 
 def test_words():

@@ -19,7 +19,9 @@ from tests.tiny import marked
 
 
 def scattered(generator, text="<b>&x</b> y"):
-    spans = [sorted(generator.sample(range(len(text) + 1), 2)) for _ in range(generator.randrange(5))]
+    spans = [
+        sorted(generator.sample(range(len(text) + 1), 2)) for _ in range(generator.randrange(5))
+    ]
     return Document(text, [Entity(*span, generator.choice(["a", "<i>"])) for span in spans])
 
 
@@ -29,7 +31,10 @@ def test_intervals_agree_with_scipy():
     guesses = [truth if generator.random() < 0.6 else scattered(generator) for truth in gold]
     scores = with_intervals(gold, guesses)
 
-    for ours, pick in ((scores.micro, lambda s: s.micro), (scores.per_label["a"], lambda s: s.per_label["a"])):
+    for ours, pick in (
+        (scores.micro, lambda s: s.micro),
+        (scores.per_label["a"], lambda s: s.per_label["a"]),
+    ):
 
         def f1(rows, pick=pick):
             return pick(score([gold[row] for row in rows], [guesses[row] for row in rows])).f1

@@ -63,7 +63,9 @@ def spacy_sentence(words, tags):
 
 
 SPAN_ROWS = table(
-    ["id", "text", "start", "end", "label"], *([1, TEXT, *t] for t in TRIPLES), [2, PLAIN, "", "", ""]
+    ["id", "text", "start", "end", "label"],
+    *([1, TEXT, *t] for t in TRIPLES),
+    [2, PLAIN, "", "", ""],
 )
 FILES = {
     "native": lines({"text": TEXT, "entities": spans()}, {"text": PLAIN, "entities": []}),
@@ -101,19 +103,26 @@ FILES = {
     "words and labels": array(
         {"words": TOKENS, "labels": TAGS}, {"words": PLAIN.split(), "labels": NO_TAGS}
     ),
-    "pandas lists": table(["", "tokens", "ner_tags"], [0, TOKENS, TAGS], [1, PLAIN.split(), NO_TAGS]),
+    "pandas lists": table(
+        ["", "tokens", "ner_tags"], [0, TOKENS, TAGS], [1, PLAIN.split(), NO_TAGS]
+    ),
     "columns": "-DOCSTART- -X- -X- O\n\n" + rows("{w} NN B-NP {t}"),
     "columns, tag first": rows("{t}\t{w}"),
     "columns, bare IO": rows("{w} {t}").replace("B-", "").replace("I-", ""),
     "columns, numbered": "# sent_id = 1\n" + rows("{n}\t{w}\t{t}\t-\t-", "\n# text = Nothing\n"),
     "token rows": "Word,Tag\n" + rows('"{w}",{t}', ",\n"),
-    "token rows, ids": "Sentence #;Word;POS;Tag\n" + rows("{s};{w};NN;{t}", "").replace("\n1;", "\n;"),
+    "token rows, ids": "Sentence #;Word;POS;Tag\n"
+    + rows("{s};{w};NN;{t}", "").replace("\n1;", "\n;"),
     "token rows, no header": rows('"{w}",{t}'),
     "span rows": SPAN_ROWS,
     "span rows, from a spreadsheet": "Tickets;;;;\n;;;;\nID; Text ;START;End;Label\n"
     + f"1;{TEXT};0.0;8.0;PER\n;;;;\n;;14;18;LOC\n2;{PLAIN};;;\n",
+    "span rows, typed": f'text, start, end, label\n {TEXT}, 0, 8, PER\n, 14, 18, LOC\n"{PLAIN}", , ,\n',
     "mention rows": table(
-        ["text", "entity", "type"], [TEXT, "Zoë Peña", "PER"], [TEXT, "Graz", "LOC"], [PLAIN, "", ""]
+        ["text", "entity", "type"],
+        [TEXT, "Zoë Peña", "PER"],
+        [TEXT, "Graz", "LOC"],
+        [PLAIN, "", ""],
     ),
     "Rasa": 'version: "3.1"\nnlu:\n- intent: a\n  examples: |\n'
     + '    - [Zoë Peña](PER:zoe) left [Graz]{"entity": "LOC", "role": "from"} .\n'
@@ -155,7 +164,10 @@ def test_folders(tmp_path):
 def test_each_tool_counts_an_emoji_in_its_own_way(tmp_path):
     expected = marked("🙏🙏 [Ana|x] and [Eli|x] came")
     text, points, units = expected.text, [[3, 6, "x"], [11, 14, "x"]], [[5, 8, "x"], [13, 16, "x"]]
-    old_regions = [r | {"start": s, "end": e} for r, (s, e, _) in zip(regions(text, points), units, strict=True)]
+    old_regions = [
+        r | {"start": s, "end": e}
+        for r, (s, e, _) in zip(regions(text, points), units, strict=True)
+    ]
     for record in (
         {"text": text, "label": units},
         {"text": text, "entities": spans("start_offset", "end_offset", units)},
@@ -287,11 +299,15 @@ def test_unescaped_utf8_is_never_taken_for_a_code_page(tmp_path, awkward):
 @pytest.mark.parametrize(
     ("name", "content", "expected"),
     [
-        ("a.txt", "Zoë, hi\r\n\r\n[urgent] {x}\n", [("Zoë, hi", {}), ("", {}), ("[urgent] {x}", {})]),
+        (
+            "a.txt",
+            "Zoë, hi\r\n\r\n[urgent] {x}\n",
+            [("Zoë, hi", {}), ("", {}), ("[urgent] {x}", {})],
+        ),
         ("a.txt", "[urgent] help\ntext", [("[urgent] help", {}), ("text", {})]),
         ("a.csv", 'ID;Text\n7;"a;\nb"\n;\n', [("a;\nb", {"ID": "7"})]),
         ("a", '{"id": 7, "text": "a", "entities": [[0, 9]]}\n', [("a", {"id": 7})]),
-        ("a.json", array("a", task("b")), [("a", {}), ("b", {"id": 1, "body": "b"})]),
+        ("a.json", array({"text": "a"}, task("b")), [("a", {}), ("b", {"id": 1, "body": "b"})]),
         ("a.txt", FILES["columns"], [(TEXT, {}), (PLAIN, {})]),
         ("a.txt", "", []),
     ],

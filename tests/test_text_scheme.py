@@ -134,7 +134,10 @@ def test_entities_of_any_length_are_joined_across_windows(backbone):
     text = "word " * 600
     for _ in range(150):
         seams = [96, 160, 192, 256, 288, 352]  # Where windows start and end.
-        edges = {*generator.sample(seams, 2), *generator.sample(range(601), generator.randint(2, 9))}
+        edges = {
+            *generator.sample(seams, 2),
+            *generator.sample(range(601), generator.randint(2, 9)),
+        }
         spans = [span for span in itertools.pairwise(sorted(edges)) if generator.random() < 0.7]
         entities = [Entity(5 * start, 5 * end - 1, generator.choice("xy")) for start, end in spans]
         passages = scheme.passages(Document(text, entities))

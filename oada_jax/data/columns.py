@@ -54,7 +54,9 @@ def read_columns(rows: Sequence[Row], name: object) -> list[Document]:
     columns = list(zip(*(cells for _, cells in filled if len(cells) == width), strict=True))
     shares = [sum(map(is_tag, column)) / len(column) for column in columns]
     tagged = [at for at, share in enumerate(shares) if share > 0.5]
-    if len(tagged) in (0, width):
+    if len(tagged) == width:  # A short file, whose tokens happen to look like tags.
+        tagged = tagged[1:]
+    elif not tagged:
         tagged = [max(reversed(range(width)), key=shares.__getitem__)]
     words = [at for at in range(width) if at not in tagged]
     token_at = next((at for at in words if not all(map(str.isdigit, columns[at]))), words[-1])

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -16,8 +17,8 @@ from oada_jax.errors import OadaError, OadaWarning
 LONGEST_LINE = 50_000_000  # Characters.
 DEEPEST_JSON = 100
 SAMPLE_BYTES = 2**20
-# Among all code pages, a short text with a few accents fits many equally well.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# By preference. On a short text, the library's own ranking can put mojibake above valid UTF-8.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 
 Lines = Iterable[str]  # With their line ends.
 
@@ -30,9 +31,8 @@ def read_lines(path: Path) -> list[str]:
 
 def decoded(stream: Any, sample: bytes, name: object) -> TextIO:
     """A binary stream as text, in the encoding of a sample of it. Line ends are kept."""
-    match = charset_normalizer.from_bytes(
-        sample, threshold=1.0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
+    fitting = charset_normalizer.from_bytes(sample, threshold=math.inf, cp_isolation=_ENCODINGS)
+    match = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in str(match):
         raise OadaError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     encoding = "utf-8-sig" if match.encoding in ("ascii", "utf_8") else match.encoding

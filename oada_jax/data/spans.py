@@ -1,5 +1,6 @@
 """Spans as files give them, checked and turned into offsets that count code points."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate
@@ -28,18 +29,27 @@ def offset(value: Any) -> int:
 def label(value: Any) -> str:
     if not isinstance(value, str) or not value.strip():
         raise ValueError(f"labels must be names, and one is {value!r}")
-    return " ".join(value.split())
+    return unicodedata.normalize("NFC", " ".join(value.split()))
 
 
 def from_character_spans(
-    text: Any, spans: Sequence[GivenSpan], fields: Mapping[str, Any], *, utf16: bool = False
+    text: Any,
+    spans: Sequence[GivenSpan],
+    fields: Mapping[str, Any],
+    *,
+    utf16: bool = False,
+    padded: bool = False,
 ) -> Document:
-    """`utf16` is for tools that count as JavaScript does, with two units for an emoji."""
+    """`utf16` is for tools that count as JavaScript does, with two units for an emoji.
+
+    A `padded` text, from a table's cell, may have spaces around it that the offsets do not count.
+    """
     if not isinstance(text, str):
         raise ValueError(f"the text must be a string, not {text!r:.40}")
     readings = [(text, utf16)]
     if utf16 or any(span.mention is not None for span in spans):
         readings += [(text, not utf16), (text.replace("\r\n", "\n"), utf16)]
+    readings += [(text.strip(), utf16)] * padded
     documents, errors = [], []
     for content, in_utf16 in readings:
         try:

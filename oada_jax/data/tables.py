@@ -55,10 +55,11 @@ class Table(NamedTuple):
     header_line: int
     names: list[str]
     roles: dict[str, int]  # The column of each role that has one.
+    spaced: bool  # The header has a space after each delimiter, and so will the rows.
 
     def rows(self, lines: Lines, name: object) -> Iterator[Row]:
         """Those below the header, as wide as it is. An empty row has no cells."""
-        for number, cells in split_rows(lines, self.delimiter, name):
+        for number, cells in split_rows(lines, self.delimiter, name, spaced=self.spaced):
             if any(cell.strip() for cell in cells[len(self.names) :]) and number > self.header_line:
                 raise OadaError(
                     f"{name}, line {number}: it has more cells than the header. Put quotes around "
@@ -80,10 +81,15 @@ def simplified(name: str) -> str:
     ).lower()
 
 
-def split_rows(lines: Lines, delimiter: str, name: object) -> Iterator[Row]:
+def split_rows(
+    lines: Lines, delimiter: str, name: object, *, spaced: bool = False
+) -> Iterator[Row]:
     """Each row, with the line on which it starts."""
     csv.field_size_limit(LONGEST_LINE)
-    number, reader = 1, csv.reader(lines, delimiter=delimiter, strict=delimiter != "\t")
+    number, reader = (
+        1,
+        csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=delimiter != "\t"),
+    )
     try:
         for cells in reader:
             yield number, cells if any(cell.strip() for cell in cells) else []
@@ -107,7 +113,8 @@ def find_table(head: Sequence[str], *needs: set[str], text: str | None = None) -
                 if at is not None and not (role == "text" and "token" in roles):
                     roles[role] = at
             if all(roles.keys() & need for need in needs):
-                return Table(delimiter, number, names, roles)
+                spaced = line.count(f"{delimiter} ") == line.count(delimiter) > 0
+                return Table(delimiter, number, names, roles, spaced)
     return None
 
 
@@ -139,41 +146,42 @@ def _read_tokens(table: Table, rows: Sequence[Row], path: Path) -> list[Document
     picked: list[Row] = []
     sentence = None
     for number, cells in rows:
-        identity = table.cell(cells, "id").strip() if cells else ""
-        if (identity not in ("", sentence)) if has_ids else not cells:
+        roles = ("id", token_role, "label")
+        identity, token, tag = (table.cell(cells, role).strip() if cells else "" for role in roles)
+        if (identity not in ("", sentence)) if has_ids else not (token or tag):
             picked.append((number, []))
             sentence = identity
-        if cells:
-            token, tag = (table.cell(cells, role).strip() for role in (token_role, "label"))
-            if token:
-                picked.append((number, [token, tag]))
-            elif tag not in ("", "O"):
-                raise OadaError(f"{path}, line {number}: the tag {tag!r:.40} has no token.")
+        if token:
+            picked.append((number, [token, tag]))
+        elif tag not in ("", "O"):
+            raise OadaError(f"{path}, line {number}: the tag {tag!r:.40} has no token.")
     return from_rows(picked, path)
 
 
 def _read_spans(table: Table, rows: Sequence[Row], path: Path) -> list[Document]:
     """Rows with the same id and text are one document. An empty text repeats the one above."""
     has_ids = not _numbers_the_rows(table, rows)
-    first_rows: dict[tuple[str, str], tuple[int, str]] = {}
+    first_rows: dict[tuple[str, str], tuple[int, str, str]] = {}
     spans: dict[tuple[str, str], list[GivenSpan]] = {}
     key = None
     for number, cells in rows:
         if cells:
             identity, text = table.cell(cells, "id").strip(), table.cell(cells, "text")
             if text or key is None or (has_ids and identity not in ("", key[0])):
-                key = identity * has_ids, text
-            first_rows.setdefault(key, (number, identity))
+                key = identity * has_ids, text.strip()
+            *_, text = first_rows.setdefault(key, (number, identity, text))
             with located(path, f"line {number}"):
-                span = _span_in(table, cells, key[1])
-                from_character_spans(key[1], span, {})  # So that a fault names its own line.
+                span = _span_in(table, cells, text)
+                from_character_spans(
+                    text, span, {}, padded=True
+                )  # So that a fault names its own line.
             spans.setdefault(key, []).extend(span)
 
     documents = []
-    for key, (number, identity) in first_rows.items():
+    for key, (number, identity, text) in first_rows.items():
         with located(path, f"line {number}"):
             fields = {"id": identity} if identity else {}
-            documents.append(from_character_spans(key[1], spans[key], fields))
+            documents.append(from_character_spans(text, spans[key], fields, padded=True))
     return documents
 
 
