@@ -70,7 +70,7 @@ def write_hugging_face(
         "labels": scheme.names,
     }
     prefix = instruction(LEFT_TO_RIGHT, scheme.names) * scheme.task.instructions + " "
-    readme = _README.format(window=WINDOW_TOKENS, prefix=prefix, own_tokens=scheme.own_tokens)
+    readme = _README.format(window=scheme.task.window, prefix=prefix, own_tokens=scheme.own_tokens)
     with new_folder(folder) as draft:
         for name, content in documents.items():
             (draft / f"{name}.json").write_text(json.dumps(content, indent=2), encoding="utf-8")

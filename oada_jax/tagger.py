@@ -15,7 +15,7 @@ from oada_jax.models.params import Params
 from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, Order, type_orders
 from oada_jax.runtime import matmul_types
-from oada_jax.schemes.passages import gather
+from oada_jax.schemes.passages import WINDOW_TOKENS, gather
 from oada_jax.schemes.text import TextScheme
 from oada_jax.settings import ModelSettings, PredictSettings, Settings, TrainSettings
 
@@ -69,8 +69,9 @@ class Tagger:
     ) -> Document | list[Document]:
         """A Document for a text, or a list for a list. A Document's own entities are ignored.
 
-        Entities that score below `threshold` are left out. In `pretokenized` text, they start and
-        end only at whitespace. `progress` is called with each further share of the documents done.
+        Entities that score below `threshold` are left out. `pretokenized` is for a corpus's
+        sentences: they are read whole, and entities start and end only at whitespace.
+        `progress` is called with each further share of the documents that is done.
         `order`, `votes` and `end_penalty` override the `predict` settings it was trained with.
         """
         if isinstance(texts, str | Document):
@@ -88,7 +89,10 @@ class Tagger:
     ) -> list[Document]:
         settings = replace(self.settings, **options)
         orders = decoding_orders(self.labels, settings)
-        passages = [self.scheme.passages(d, pretokenized=pretokenized) for d in documents]
+        size = WINDOW_TOKENS if pretokenized else self.scheme.task.window
+        passages = [
+            self.scheme.passages(d, pretokenized=pretokenized, size=size) for d in documents
+        ]
         prompts = [
             self.scheme.prompt(p, order) for own in passages for order in orders for p in own
         ]

@@ -1,6 +1,8 @@
 """Intervals, kinds of error, folds, suggestions and the report."""
 
 import random
+import shutil
+import subprocess
 from collections import Counter
 from html.parser import HTMLParser
 
@@ -112,3 +114,20 @@ def test_suggestions_are_uncertain_and_varied():
     texts = [document.text for document in most_informative(pool, 3)]
     assert texts == ["Ana won 0 points", "Fay may be one too", "Eli is quite sure"]
     assert len(most_informative(pool, 99)) == 10
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_a_browser_shows_the_report_and_runs_none_of_the_users_text(tmp_path, awkward):
+    planted = Document("<script>document.body.replaceChildren()</script><img src=x>")
+    gold = [planted, *awkward]
+    page = report_page("a.jsonl", gold, gold, with_intervals(gold, gold), [2.0, 1.0])
+    (path := tmp_path / "page.html").write_text(page, encoding="utf-8")
+    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    offline += ["--disable-quic", "--no-first-run", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    command = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", *offline]
+    command += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", path.as_uri()]
+    shown = Page(subprocess.check_output(command, timeout=120).decode())
+    assert planted.text in shown.text
+    assert "The University of Tartu library opened." in shown.text
+    assert max(shown.depths) == 2
+    assert not {"script", "img"} & shown.tags

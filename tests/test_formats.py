@@ -117,7 +117,8 @@ FILES = {
     "span rows": SPAN_ROWS,
     "span rows, from a spreadsheet": "Tickets;;;;\n;;;;\nID; Text ;START;End;Label\n"
     + f"1;{TEXT};0.0;8.0;PER\n;;;;\n;;14;18;LOC\n2;{PLAIN};;;\n",
-    "span rows, typed": f'text, start, end, label\n {TEXT}, 0, 8, PER\n, 14, 18, LOC\n"{PLAIN}", , ,\n',
+    "span rows, typed": "text, start, end, label\n"
+    + f' {TEXT}, 0, 8, PER\n, 14, 18, LOC\n"{PLAIN}", , ,\n',
     "mention rows": table(
         ["text", "entity", "type"],
         [TEXT, "Zoë Peña", "PER"],

@@ -76,6 +76,15 @@ def test_any_text_can_be_tagged(tagger, awkward):
     assert tagger.predict([]) == []
 
 
+def test_long_text_is_read_in_windows_no_longer_than_the_training_texts(tagger, monkeypatch):
+    lengths, prompt = [], tagger.scheme.prompt
+    monkeypatch.setattr(
+        tagger.scheme, "prompt", lambda p, order: lengths.append(len(p.tokens)) or prompt(p, order)
+    )
+    tagger.predict("word " * 100)
+    assert max(lengths) == 29 < sum(lengths)
+
+
 def test_pretokenized_entities_are_whole_tokens(tagger):
     text = "From Leeds, to York, to Leeds."
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from oada_jax.document import Document, labels_of
@@ -12,7 +13,7 @@ from oada_jax.models.pretrained import load_backbone
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, type_orders
 from oada_jax.preprocessing.perturbations import Perturber
 from oada_jax.schemes.labels import label_names
-from oada_jax.schemes.passages import Passage
+from oada_jax.schemes.passages import SHORTEST_WINDOW, Passage
 from oada_jax.schemes.text import Task, TextScheme
 from oada_jax.settings import Settings
 from oada_jax.tagger import Tagger, decoding_orders
@@ -49,6 +50,10 @@ def prepare(
     model, params, subwords = load_backbone(settings.model.backbone, settings.model.dtype)
     scheme = TextScheme(task, subwords, model.architecture)
     passages = [p for d in documents for p in scheme.passages(d, pretokenized=pretokenized)]
+    window = max(SHORTEST_WINDOW, *(len(passage.tokens) for passage in passages))
+    scheme = TextScheme(
+        replace(task, window=min(window, task.window)), subwords, model.architecture
+    )
     schedule = make_schedule(passages, scheme, params, settings)
     steps = settings.train.steps_for(schedule.passages)
     return scheme, Trainer(model, params, schedule, settings, steps)

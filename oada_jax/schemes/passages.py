@@ -16,8 +16,8 @@ from oada_jax.errors import OadaError
 from oada_jax.models.subwords import Subwords
 from oada_jax.preprocessing.perturbations import Sentence
 
-WINDOW_TOKENS = 160
-OVERLAP_TOKENS = 64
+WINDOW_TOKENS = 160  # The most, and what training uses.
+SHORTEST_WINDOW = 29
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,9 @@ class Passage(Sentence):
         return bisect_left(edges, found.start), bisect_left(edges, found.end) - 1
 
 
-def split_passages(document: Document, subwords: Subwords, *, pretokenized: bool) -> list[Passage]:
+def split_passages(
+    document: Document, subwords: Subwords, *, pretokenized: bool, size: int
+) -> list[Passage]:
     """A text with no words has no passages. Any run of whitespace reads as one space."""
     words = split_words(document, pretokenized=pretokenized)
     pieces = [
@@ -51,7 +53,7 @@ def split_passages(document: Document, subwords: Subwords, *, pretokenized: bool
     ahead, seen = deque(_in_word_offsets(document, words)), list[Entity]()
 
     passages = []
-    for window in split_windows(sizes, size=WINDOW_TOKENS, overlap=OVERLAP_TOKENS):
+    for window in split_windows(sizes, size=size, overlap=size * 2 // 5):
         first, stop = window.words.start, window.words.stop
         edges = (0, *accumulate(sizes[first:stop]))
         seen = [entity for entity in seen if entity.end > first]

@@ -36,6 +36,8 @@ class Task:
     names: Mapping[str, str]  # Each label's plain words.
     nested: bool  # Whether entities may overlap.
     instructions: bool
+    # Tokens of raw text to tag at a time. On more than it was trained on, a model stops too early.
+    window: int = WINDOW_TOKENS
 
 
 class TextScheme:
@@ -71,8 +73,10 @@ class TextScheme:
             nested=self.task.nested,
         )
 
-    def passages(self, document: Document, *, pretokenized: bool = False) -> list[Passage]:
-        return split_passages(document, self.subwords, pretokenized=pretokenized)
+    def passages(
+        self, document: Document, *, pretokenized: bool = False, size: int = WINDOW_TOKENS
+    ) -> list[Passage]:
+        return split_passages(document, self.subwords, pretokenized=pretokenized, size=size)
 
     def prompt(self, passage: Sentence, order: Order) -> Prompt:
         symbol_of = dict(self._symbols)
