@@ -33,7 +33,7 @@ CONLL = Workload("conll_5shot")
 SAMPLED = {"data.evaluate_on": "dev", "data.evaluate_size": 600}
 TORCH, GENERATE, CT2 = "PyTorch", "generate", "CTranslate2"
 CT2_MAPPED = f"{CT2}, vocabulary map"
-CT2_BATCH_SIZE = 64  # The best of 32, 64 and 128 on dev sentences.
+CT2_BATCH_SIZE = 64  # Faster than 32 on dev sentences.
 
 Section = dict[str, Results]
 
@@ -99,7 +99,7 @@ def headline(scratch: Path) -> Section:
 
 
 def scaling(scratch: Path) -> Section:
-    """Ten times the sentences. It tags with the model that a short run makes."""
+    """Ten times the sentences."""
     workload = CONLL.but({"data.evaluate_on": "dev"})
     train_race({OURS: ours_training(workload)}, rounds=1, save_to=scratch)
     texts = [document.text for document in workload.gold()]

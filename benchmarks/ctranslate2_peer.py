@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import ctranslate2
 import numpy as np
@@ -27,7 +28,7 @@ class Converter:
         converter._load = lambda: spec
         converter.convert(str(converted), quantization="int8")
         # Lines of "source token, tab, target tokens". Those with no source are always allowed.
-        tokenizer = scheme.subwords.tokenizer
+        tokenizer: Any = scheme.subwords.tokenizer
         lines = ["\t" + " ".join(map(tokenizer.id_to_token, scheme.own_tokens))]
         lines += [f"{token}\t{token}" for token in tokenizer.get_vocab()]
         (converted / "vmap.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")
@@ -44,7 +45,8 @@ class Translator(FreeDecoder):
         )
 
     def generate(self, sources: Sequence[Tokens]) -> list[Tokens]:
-        tokenizer, pending = self.scheme.subwords.tokenizer, []
+        tokenizer: Any = self.scheme.subwords.tokenizer
+        pending: list[Any] = []
         for at in reversed(range(0, len(sources), self.batch_size)):  # The slowest first.
             batch = sources[at : at + self.batch_size]
             pending[:0] = self.translator.translate_batch(

@@ -107,7 +107,7 @@ def main() -> None:
         machine = {"device": side.timed("device")[0], "ceiling": side.timed("rates", 65536)[0]}
     machine |= {name: version(name) for name in ("jax", "torch", "transformers")}
     found: dict[str, Results] = {}
-    ratios = {}
+    ratios: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as name:
         scratch, workload = Path(name), Workload("conll_5shot", {"data.evaluate_on": "dev"})
         if arguments.random_weights:

@@ -18,7 +18,7 @@ from oada_jax.settings import PredictSettings, Settings
 from oada_jax.training.batches import Pair
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-CPU_BATCH_SIZE = 64  # Of `generate`: the best of 16 to 128 on dev sentences.
+CPU_BATCH_SIZE = 64  # Of `generate`: faster than 16 and 32 on dev sentences.
 
 
 class Adapted(torch.nn.Module):

@@ -106,7 +106,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     module = import_module(f"oada_jax.commands.{arguments.pop('module')}")
     with warnings.catch_warnings():
         warnings.simplefilter("always", OadaWarning)
-        warnings.showwarning = lambda message, *_: _tell(f"note: {message}")  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *_: _tell(f"note: {message}")
         try:
             getattr(module, arguments.pop("command"))(**arguments)
             sys.stdout.flush()

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from flax.traverse_util import flatten_dict
@@ -50,7 +51,7 @@ def write_hugging_face(
         family.stored(checkpoint_name(family, path), np.asarray(tensor), shape)
         for path, tensor in flatten_dict(params, sep="/").items()
     )
-    special = {"eos": shape.end_token, "pad": tokenizer.token_to_id("<pad>")}
+    special: dict[str, Any] = {"eos": shape.end_token, "pad": tokenizer.token_to_id("<pad>")}
     special["bos"] = (*shape.opening_tokens, shape.decoder_start_token)[0]
     token_ids = {f"{role}_token_id": token for role, token in special.items()}
     token_ids["decoder_start_token_id"] = shape.decoder_start_token

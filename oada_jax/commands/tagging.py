@@ -1,7 +1,7 @@
 """The commands that use a trained model."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
@@ -31,7 +31,8 @@ def predict(model: str, file: Path, column: str | None, threshold: float, out: P
     folder, texts = find_model(model), _opened(file, column)
     tagger = _load(folder)
     with ExitStack() as stack:
-        done, write = 0, write_out
+        done = 0
+        write: Callable[[str], None] = write_out
         if out:
             job = f"{_fingerprint(folder)} threshold {threshold}"
             done, write = stack.enter_context(continued(out, job, texts))

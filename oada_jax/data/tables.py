@@ -207,7 +207,7 @@ def _span_in(table: Table, cells: Sequence[str], text: str) -> list[GivenSpan]:
         raise ValueError(
             f"{mention!r:.60} is in the text {len(places)} times. Give its start and end"
         )
-    return [GivenSpan(*places[0].span(), label)]
+    return [GivenSpan(places[0].start(), places[0].end(), label)]
 
 
 def _read_documents(table: Table, rows: Sequence[Row], path: Path) -> list[Document]:

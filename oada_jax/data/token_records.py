@@ -71,7 +71,9 @@ def tag_names(folder: Path) -> list[str]:
 def check_ends_are_inclusive(records: Sequence[Any]) -> None:
     """Some files use DyGIE++'s names with exclusive ends, and would be misread in silence."""
     documents = [record for record in records if isinstance(record, dict) and "sentences" in record]
-    sentences = (spans for record in documents for spans in record.get("ners", record.get("ner")))
+    sentences = (
+        spans for record in documents for spans in record["ners" if "ners" in record else "ner"]
+    )
     lengths = [end - start for spans in sentences for start, end, *_ in spans]
     if len(lengths) >= 50 and min(lengths) > 0:
         raise ValueError(

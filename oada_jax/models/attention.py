@@ -28,6 +28,9 @@ class StoredKeyValues(NamedTuple):
     keys: Float[Array, "batch heads head_width keys"]
     values: Float[Array, "batch heads keys head_width"]
 
+    def stored(self) -> "StoredKeyValues":
+        return self
+
     def write(self, new: KeyValues, positions: Int[Array, "batch queries"]) -> "StoredKeyValues":
         """Positions past the end are left out."""
         rows = jnp.arange(len(positions))[:, None]

@@ -62,7 +62,7 @@ class Dense(Layer):
         else:
             y = matmul(x, weight, transpose_right=True, dtype=self.dtype)
         if self.has_variable("params", "adapter_up"):
-            down, up = (self.get_variable("params", f"adapter_{end}") for end in ("down", "up"))
+            down, up = (self.variables["params"][f"adapter_{end}"] for end in ("down", "up"))
             y += matmul(matmul(x, down, transpose_right=True), up)
         if self.architecture.biases:
             y += self.given("bias", nn.initializers.zeros, (self.outputs,))
