@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import huggingface_hub
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
@@ -17,6 +16,7 @@ from tokenizers import Tokenizer
 from oada_jax.atomic import new_folder
 from oada_jax.errors import OadaError
 from oada_jax.evaluation.terminal import printable
+from oada_jax.models import hub
 from oada_jax.models.architecture import Architecture
 from oada_jax.models.params import Params
 from oada_jax.models.subwords import Subwords
@@ -83,13 +83,7 @@ def find_model(name: str | Path) -> Path:
         return folder
     if isinstance(name, Path) or len(folder.parts) != 2 or folder.parent.exists():
         raise OadaError(f"There is no model folder {name}. `oada fit` makes one.")
-    try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=_FILES))
-    except (OSError, ValueError) as error:
-        raise OadaError(
-            f"{name} is not a folder, and could not be downloaded from the Hugging Face hub: "
-            f"{str(error).splitlines()[0]}"
-        ) from error
+    return hub.download(name, _FILES)
 
 
 def read_model(folder: Path) -> SavedModel:

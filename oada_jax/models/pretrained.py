@@ -6,14 +6,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-import huggingface_hub
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import safe_open
 
 from oada_jax.errors import OadaError
-from oada_jax.models import bart, t5
+from oada_jax.models import bart, hub, t5
 from oada_jax.models.layers import ACTIVATIONS
 from oada_jax.models.params import Params
 from oada_jax.models.seq2seq import Seq2Seq
@@ -53,14 +52,7 @@ def load_subwords(folder: Path) -> Subwords:
 def fetch(name: str) -> Path:
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser()
-    wanted = ["*.json", "model*.safetensors", "merges.txt", "spiece.model"]
-    try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=wanted))
-    except (OSError, ValueError) as error:
-        raise OadaError(
-            f"The backbone {name!r} is not a folder, and could not be downloaded from the "
-            f"Hugging Face hub: {str(error).splitlines()[0]}"
-        ) from error
+    return hub.download(name, ["*.json", "model*.safetensors", "merges.txt", "spiece.model"])
 
 
 def load_model(
