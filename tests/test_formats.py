@@ -310,6 +310,8 @@ def test_unescaped_utf8_is_never_taken_for_a_code_page(tmp_path, awkward):
         ("a", '{"id": 7, "text": "a", "entities": [[0, 9]]}\n', [("a", {"id": 7})]),
         ("a.json", array({"text": "a"}, task("b")), [("a", {}), ("b", {"id": 1, "body": "b"})]),
         ("a.txt", FILES["columns"], [(TEXT, {}), (PLAIN, {})]),
+        ("a", "Review, please\nThanks", [("Review, please", {}), ("Thanks", {})]),
+        ("a", '{"tokens": ["a", "b"]}', [("a b", {"tokens": ["a", "b"]})]),
         ("a.txt", "", []),
     ],
 )

@@ -13,7 +13,7 @@ from oada_jax.data.files import SAMPLE_BYTES, Lines, decoded, lines_of, located,
 from oada_jax.data.rasa import is_rasa
 from oada_jax.data.reading import read_labelled, read_linked_files
 from oada_jax.data.records import Placed, json_lines, json_records, opens_json, read_records
-from oada_jax.data.token_records import is_token_record
+from oada_jax.data.token_records import token_key
 from oada_jax.document import Document
 from oada_jax.errors import OadaError
 
@@ -49,11 +49,15 @@ def _documents(
         return chain.from_iterable(_from_record(record, path, column) for record in records)
     is_table = column or path.suffix.lower() in _TABLE_SUFFIXES
     table = tables.find_table(head if is_table else head[:1], {"text", "token"}, text=column)
-    if table and "text" in table.roles and (is_table or len(table.names) > 1):
+    # A first line such as "Review, please" is no header.
+    has_header = table and len(table.names) > 1 and not table.spaced and path.suffix != ".txt"
+    if table and "text" in table.roles and (is_table or has_header):
         return _from_table(table, lines, path)
     splits = (columns.split_columns(head), columns.split_piped(head))
     is_tagged = len(opening.split()) > 8 and max(map(columns.tagged_share, splits)) > 0.9
-    if not column and (is_tagged or is_rasa(head) or (table and "label" in table.roles)):
+    if not column and (
+        is_tagged or is_rasa(head) or (table and {"token", "label"} <= table.roles.keys())
+    ):
         return iter(read_labelled(list(lines), path))
     if is_table and opening:
         raise OadaError(
@@ -72,17 +76,15 @@ def _from_record(placed: Placed, path: Path, column: str | None) -> list[Documen
         if isinstance(record, dict) and isinstance(record.get("data"), dict):  # Label Studio's.
             column = column or task_text_key(record["data"])
             record = record["data"] | {key: record[key] for key in record.keys() & {"id"}}
-        if not isinstance(record, dict) or "paragraphs" in record or _has_only_tokens(record):
+        if not isinstance(record, dict) or record.keys() & {"paragraphs", "sentences"}:
             return read_records([placed], path)
+        if not isinstance(record.get("text"), str) and (tokens := token_key(record)):
+            record = record | {"text": " ".join(record[tokens])}
         key = column or text_key(record)
         if not isinstance(record[key], str):
             raise ValueError(f"the text must be a string, not {record[key]!r:.40}")
     fields = {name: value for name, value in record.items() if name not in ("text", "entities")}
     return [Document(record[key], (), fields)]
-
-
-def _has_only_tokens(record: dict[str, Any]) -> bool:
-    return not isinstance(record.get("text"), str) and is_token_record(record)
 
 
 def _from_table(table: tables.Table, lines: Lines, path: Path) -> Iterator[Document]:

@@ -24,7 +24,7 @@ def is_token_record(record: Record) -> bool:
     has_text = isinstance(record.get("text"), str)
     if has_text and isinstance(record.get("entities"), list) and not _tag_key(record):
         return False
-    spans_count_tokens = not has_text and _token_key(record) is not None
+    spans_count_tokens = not has_text and token_key(record) is not None
     return "sentences" in record or spans_count_tokens or _tag_key(record) is not None
 
 
@@ -99,14 +99,14 @@ def _sentences(record: Record) -> Iterator[Document]:
         base += 0 if restarts else len(tokens)
 
 
-def _token_key(record: Record) -> str | None:
+def token_key(record: Record) -> str | None:
     lists = (key for key in TOKEN_KEYS if isinstance(record.get(key), list))
     return next((key for key in lists if not any(isinstance(t, dict) for t in record[key])), None)
 
 
 def _tokens(record: Record) -> list[str]:
     strings = (key for key in TOKEN_KEYS if isinstance(record.get(key), str))
-    return _as_list(record[_token_key(record) or next(strings, "tokens")])
+    return _as_list(record[token_key(record) or next(strings, "tokens")])
 
 
 def _tag_key(record: Record) -> str | None:
@@ -114,7 +114,7 @@ def _tag_key(record: Record) -> str | None:
     for key in TAG_KEYS:
         tags = _as_list(record.get(key))
         if tags and all(isinstance(tag, str | int) for tag in tags):
-            if _token_key(record) and not isinstance(record[key], str):
+            if token_key(record) and not isinstance(record[key], str):
                 return key
             if all(isinstance(tag, str) and is_tag(tag) for tag in tags) and len(tags) > 1:
                 return key
