@@ -104,7 +104,9 @@ def main() -> None:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The sides share the card.
 
     with Side("ours.Ceiling") as side:
-        machine = {"device": side.timed("device")[0], "ceiling": side.timed("rates", 65536)[0]}
+        machine = {"device": side.timed("device")[0]}
+    if machine["device"] == "cpu":
+        parser.error("JAX sees no GPU. Install its extra for your card, such as jax[cuda13].")
     machine |= {name: version(name) for name in ("jax", "torch", "transformers")}
     found: dict[str, Results] = {}
     ratios: dict[str, float] = {}
