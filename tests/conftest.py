@@ -32,3 +32,10 @@ def corpora():
     if not all((data_folder() / name).is_dir() for name in needed):
         pytest.skip(f"OADA_DATA does not point at a folder with {', '.join(needed)}")
     return data_folder()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def release_compilations():
+    """Each holds memory maps, and Linux allows a process only so many."""
+    yield
+    jax.clear_caches()

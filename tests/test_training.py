@@ -1,5 +1,8 @@
+import gc
 import json
+import sys
 from collections import Counter
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -138,6 +141,21 @@ def test_an_interrupted_run_resumes_to_identical_losses_and_weights(tiny, tmp_pa
     assert [json.loads(line)["step"] for line in lines.splitlines()] == list(range(1, 9))
     jax.tree.map(np.testing.assert_array_equal, resumed.params, expected.params)
     assert [path.name for path in (broken / "checkpoints").iterdir()] == ["8"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc")
+def test_runs_in_one_process_do_not_pile_up_compiled_steps(tiny):
+    settings = {
+        "model": {"backbone": str(tiny("t5"))},
+        "oada": {"xe": False},
+        "train": {"steps": 1},
+    }
+    maps = []
+    for _ in range(2):
+        fit(DEMO, Settings.from_dict(settings))
+        gc.collect()
+        maps.append(Path("/proc/self/maps").read_text().count("\n"))
+    assert maps[1] < maps[0] + 300
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(tiny):

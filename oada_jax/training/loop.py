@@ -114,5 +114,8 @@ def train(trainer: Trainer, settings: Settings, workdir: Path | None = None) -> 
             bar.set_postfix(loss=f"{metrics['loss']:.3f}", refresh=False)
             bar.update()
 
+    # pmap keeps every step that it has compiled, each in thousands of memory maps on a CPU. After
+    # some twenty runs in one process, Linux would refuse more, and the compiler would abort.
+    jax.clear_caches()
     rate = settings.train.batch_size / np.mean(seconds[1:]).item() if seconds[1:] else None
     return TrainReport(trainer.steps, done, seconds[0] if seconds else None, rate)
