@@ -2,7 +2,7 @@
 
     python main.py --config=configs/conll_5shot.py [--config.data.k=10] [--config.data.split=2]
 
-docs/results.md has the expected scores, the time and the hardware.
+docs/results.md has the expected scores, and docs/performance.md the time.
 """
 
 from ml_collections import ConfigDict
