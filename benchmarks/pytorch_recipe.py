@@ -3,6 +3,8 @@
 python -m benchmarks.pytorch_recipe
 """
 
+import jax.numpy as jnp
+
 from benchmarks.pytorch_peer import CPU_BATCH_SIZE, Generate, Training
 from benchmarks.workloads import Workload
 from oada_jax.evaluation.scores import score
@@ -10,6 +12,7 @@ from oada_jax.models.pretrained import fetch, load_model, load_subwords
 from oada_jax.recipes.single import make_schedule, make_task
 from oada_jax.runtime import prepare_process
 from oada_jax.schemes.text import TextScheme
+from oada_jax.training.step import learning_rate_share
 
 
 def main() -> None:
@@ -25,9 +28,8 @@ def main() -> None:
     passages = [p for document in shots for p in scheme.passages(document, pretokenized=True)]
     schedule = make_schedule(passages, scheme, {"vocabulary": {"embedding": embedding}}, settings)
     steps = settings.train.steps_for(len(passages))
-    rising = max(settings.train.warmup * steps, 1)
-    for step in range(steps):
-        share = min((step + 1) / rising, (steps - step) / (steps - rising + 1), 1)
+    shares = learning_rate_share(jnp.arange(steps), jnp.int32(steps), settings.train.warmup)
+    for step, share in enumerate(shares.tolist()):
         training.optimizer.param_groups[0]["lr"] = settings.train.peak_rate * share
         training.update(schedule.pairs(step))
 

@@ -60,7 +60,7 @@ def tag_names(folder: Path) -> list[str]:
     """The names of numbered tags, from the files that Hugging Face datasets keep beside them."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         features = json.loads((folder / "dataset_info.json").read_bytes())["features"]
-        key = [key for key in TAG_KEYS if key in features][:1].pop()
+        key = next((key for key in TAG_KEYS if key in features), None)
         return features[key]["feature"]["names"]
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         name_of = {n: name for name, n in json.loads((folder / "label.json").read_bytes()).items()}
