@@ -11,8 +11,9 @@ demo: install
 test: $(VENV)/.test-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/shellcheck launch/*.sh tests/stand_ins/* .ci/run
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 bench: $(VENV)/.bench-tools
 	$(BIN)/python -m benchmarks.cpu --out $(OUT) --only $(ONLY)

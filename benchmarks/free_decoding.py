@@ -7,14 +7,15 @@ from oada_jax.document import Document, Entity
 from oada_jax.model_folder import read_model
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
 from oada_jax.schemes.passages import Passage, gather
-from oada_jax.schemes.text import TextScheme
+from oada_jax.schemes.text import LABEL_WORDING, OCCURRENCE_MARK, TextScheme
 
 Tokens = Sequence[int]
 
 
 def load_scheme(folder: Path) -> TextScheme:
-    saved = read_model(folder / "tagger")
-    return TextScheme(saved.task, saved.subwords, saved.architecture)
+    scheme = read_model(folder / "tagger").scheme
+    assert isinstance(scheme, TextScheme)
+    return scheme
 
 
 def longest_output(sources: Sequence[Tokens]) -> int:
@@ -26,9 +27,10 @@ class FreeDecoder:
     def __init__(self, scheme: TextScheme) -> None:
         self.scheme = scheme
         self._endings = {
-            scheme.subwords.encode(f" is a {name}."): label for label, name in scheme.names.items()
+            scheme.subwords.encode(LABEL_WORDING.format(name)): label
+            for label, name in scheme.names.items()
         }
-        self._again = scheme.subwords.encode(" again")[-1]
+        self._again = scheme.subwords.encode(OCCURRENCE_MARK)[-1]
 
     def generate(self, sources: Sequence[Tokens]) -> list[Tokens]:
         """For sources sorted by length, the tokens after the decoder's start token."""

@@ -16,9 +16,9 @@ from oada_jax.models.params import Params
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
 from oada_jax.recipes.single import prepare
 from oada_jax.runtime import matmul_types
-from oada_jax.training.batches import Pair
+from oada_jax.training.criterion import Example
 
-Batches = Sequence[Sequence[Pair]]
+Batches = Sequence[Sequence[Example]]
 
 
 class Training:
@@ -27,7 +27,7 @@ class Training:
         self.scheme, self.trainer = prepare(workload.shots(), self.settings, pretokenized=True)
 
     def batches(self) -> Batches:
-        return [self.trainer.schedule.pairs(step) for step in range(self.trainer.steps)]
+        return [self.trainer.schedules[0].examples(step) for step in range(self.trainer.steps)]
 
     def train(self, batches: Batches) -> list[float]:
         """As many next steps as there are batches. It makes them again, as it would in a run."""
@@ -54,11 +54,11 @@ class Prediction:
     def operations_per_sentence(self, predictions: Sequence[Document]) -> float:
         scheme = self.tagger.scheme
         passages = [p for d in predictions for p in scheme.passages(d, pretokenized=True)]
-        pairs = [scheme.pair(passage, LEFT_TO_RIGHT) for passage in passages]
+        pairs = [scheme.example(passage, LEFT_TO_RIGHT) for passage in passages]
         return _dense_operations(self.tagger.params, pairs) * len(pairs) / len(predictions)
 
 
-def _dense_operations(params: Params, pairs: Sequence[Pair]) -> float:
+def _dense_operations(params: Params, pairs: Sequence[Example]) -> float:
     """In a mean pair's forward pass, without padding, attention or other orderings."""
     source, target = np.mean([(len(pair.source), len(pair.target)) for pair in pairs], axis=0)
     return sum(

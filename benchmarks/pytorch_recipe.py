@@ -9,7 +9,7 @@ from benchmarks.pytorch_peer import CPU_BATCH_SIZE, Generate, Training
 from benchmarks.workloads import Workload
 from oada_jax.evaluation.scores import score
 from oada_jax.models.pretrained import fetch, load_model, load_subwords
-from oada_jax.recipes.single import make_schedule, make_task
+from oada_jax.recipes.single import make_schedules, make_task
 from oada_jax.runtime import prepare_process
 from oada_jax.schemes.text import TextScheme
 from oada_jax.training.step import learning_rate_share
@@ -26,12 +26,13 @@ def main() -> None:
 
     embedding = training.model.get_input_embeddings().weight.float().cpu().numpy()
     passages = [p for document in shots for p in scheme.passages(document, pretokenized=True)]
-    schedule = make_schedule(passages, scheme, {"vocabulary": {"embedding": embedding}}, settings)
+    params = {"vocabulary": {"embedding": embedding}}
+    (schedule,) = make_schedules([passages], [settings.seed], scheme, params, settings)
     steps = settings.train.steps_for(len(passages))
     shares = learning_rate_share(jnp.arange(steps), jnp.int32(steps), settings.train.warmup)
     for step, share in enumerate(shares.tolist()):
         training.optimizer.param_groups[0]["lr"] = settings.train.peak_rate * share
-        training.update(schedule.pairs(step))
+        training.update(schedule.examples(step))
 
     generate = Generate(training.trained_model(), scheme, CPU_BATCH_SIZE)
     print(score(gold, generate.predict([document.text for document in gold])).table())

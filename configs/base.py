@@ -11,6 +11,7 @@ def get_config() -> ConfigDict:
     config = ConfigDict(asdict(Settings()))
     # These default to values that depend on others. A bare None could not be overridden.
     config.train.steps = config_dict.placeholder(int)
+    config.train.epochs = config_dict.placeholder(int)
     config.train.learning_rate = config_dict.placeholder(float)
     config.oada.permutations = config_dict.placeholder(int)
     return config

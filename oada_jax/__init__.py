@@ -3,13 +3,14 @@
 from typing import TYPE_CHECKING, Any
 
 from oada_jax.data.reading import read
+from oada_jax.decoding.voting import vote
 from oada_jax.document import Document, Entity
 from oada_jax.errors import OadaError, OadaWarning
 
 if TYPE_CHECKING:
     from oada_jax.tagger import Tagger
 
-__all__ = ["Document", "Entity", "OadaError", "OadaWarning", "Tagger", "read"]
+__all__ = ["Document", "Entity", "OadaError", "OadaWarning", "Tagger", "read", "vote"]
 
 
 def __getattr__(name: str) -> Any:

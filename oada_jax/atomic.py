@@ -9,10 +9,30 @@ from pathlib import Path
 from oada_jax.errors import OadaError
 
 
-def write_atomically(path: Path, text: str) -> None:
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Says which file it was, as the error of a full disk does not."""
+    try:
+        yield
+    except OSError as error:
+        raise OadaError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Gives a draft, which becomes `path` at the end."""
     draft = path.with_name(f".{path.name}.partial")
-    draft.write_bytes(text.encode(errors="replace"))
-    draft.replace(path)
+    with writing(path):
+        try:
+            yield draft
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, text: str) -> None:
+    with new_file(path) as draft:
+        draft.write_bytes(text.encode(errors="replace"))
 
 
 def require_unused(folder: Path) -> None:
@@ -28,7 +48,10 @@ def new_folder(folder: Path) -> Iterator[Path]:
     """Gives a draft, which becomes `folder` at the end, and never in place of anything."""
     require_unused(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-") as scratch:
+    with (
+        writing(folder),
+        tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-draft-") as scratch,
+    ):
         draft = Path(scratch, "model")
         draft.mkdir()
         yield draft

@@ -12,8 +12,7 @@ from typing import Any
 from oada_jax.data.writers import WRITERS
 from oada_jax.errors import OadaError, OadaWarning
 from oada_jax.evaluation.terminal import printable
-from oada_jax.preprocessing.augmenters import AUGMENTERS
-from oada_jax.settings import ModelSettings
+from oada_jax.settings import AUGMENTERS, AugmentSettings, ModelSettings
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -32,8 +31,19 @@ def make_parser() -> argparse.ArgumentParser:
     add = command("convert", "files", "write a labelled file in another format", _labelled, _out)
     add("--to", choices=WRITERS, help="default: by the suffix of --out, or jsonl")
 
-    add = command("augment", "files", "write an augmented dataset", _labelled, _names, _out)
-    add("--with", dest="augmenter", choices=AUGMENTERS, required=True)
+    add = command(
+        "augment",
+        "files",
+        "write an augmented dataset",
+        _labelled,
+        _names,
+        _out,
+        _paraphraser,
+        _seed,
+    )
+    about = f"joined by commas: permutation, {', '.join(AUGMENTERS)}"
+    add("--with", dest="methods", required=True, metavar="NAMES", help=about)
+    add("--copies", type=_number(int, 1), default=2, help="of each sentence (default: 2)")
 
     add = command("fit", "training", "train a tagger", _labelled, _names, _training)
     add("--out", type=Path, required=True, metavar="MODEL", help="a new folder for the tagger")
@@ -74,8 +84,20 @@ def _names(add: Any) -> None:
 
 
 def _training(add: Any) -> None:
-    add("--backbone", default=ModelSettings.backbone, help="a BART or T5 (default: %(default)s)")
+    about = "a BART, T5, BERT or RoBERTa (default: %(default)s)"
+    add("--backbone", default=ModelSettings.backbone, help=about)
     add("--steps", type=_number(int, 1), help="default: grows with the file")
+    add("--augment", default="", metavar="NAMES", help=f"any of: {','.join(AUGMENTERS)}")
+    add("--members", type=_number(int, 1), default=1, help="models that vote (default: 1)")
+    _paraphraser(add)
+    _seed(add)
+
+
+def _paraphraser(add: Any) -> None:
+    add("--paraphraser", default=AugmentSettings.paraphraser, help="default: %(default)s")
+
+
+def _seed(add: Any) -> None:
     add("--seed", type=_number(int, 0), default=0)
 
 

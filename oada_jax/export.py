@@ -1,4 +1,4 @@
-"""A tagger as a Hugging Face folder."""
+"""A tagger or a paraphraser as a Hugging Face folder."""
 
 import json
 from pathlib import Path
@@ -6,23 +6,22 @@ from typing import Any
 
 import numpy as np
 from flax.traverse_util import flatten_dict
-from safetensors.numpy import save_file
 
 from oada_jax.atomic import new_folder
-from oada_jax.models import bart, t5
-from oada_jax.models.params import Params
+from oada_jax.models import bart, bert, t5
+from oada_jax.models.architecture import Architecture
+from oada_jax.models.params import Params, write_params
 from oada_jax.models.pretrained import checkpoint_name
+from oada_jax.models.subwords import Subwords
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, instruction
 from oada_jax.schemes.passages import WINDOW_TOKENS
+from oada_jax.schemes.scheme import Scheme
+from oada_jax.schemes.tags import TagScheme
 from oada_jax.schemes.text import TextScheme
 from oada_jax.settings import PredictSettings
 
-_README = """\
----
-library_name: transformers
-tags: [named-entity-recognition, oada-jax]
----
-
+_FRONT_MATTER = "---\nlibrary_name: transformers\ntags: [oada-jax]\n---\n\n"
+_TEXT_README = """\
 A named-entity tagger exported by oada_jax. For a `text` of up to {window} tokens it writes
 "MENTION is a NAME." for each entity. Each "again" after a mention passes over one earlier
 occurrence of it. `labels.json` gives each label's name.
@@ -40,41 +39,73 @@ output = model.generate(**inputs, prefix_allowed_tokens_fn=lambda *_: allowed)
 answer = tokenizer.decode(output[0], skip_special_tokens=True)
 ```
 """
+_TAGS_README = """\
+A named-entity tagger exported by oada_jax. It gives a BIO tag to the first token of each word. The
+tags of other tokens were not trained, and mean nothing.
+
+```python
+from transformers import AutoModelForTokenClassification, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained(folder)
+model = AutoModelForTokenClassification.from_pretrained(folder)
+inputs = tokenizer([" " + word for word in words], is_split_into_words=True, return_tensors="pt")
+best = model(**inputs).logits[0].argmax(-1).tolist()
+firsts = [inputs.word_ids().index(number) for number in range(len(words))]
+tags = [model.config.id2label[best[first]] for first in firsts]
+```
+"""
+
+
+def export_tagger(folder: Path, params: Params, scheme: Scheme, settings: PredictSettings) -> None:
+    shape = scheme.architecture
+    documents: dict[str, Any]
+    if isinstance(scheme, TagScheme):
+        readme, documents = _TAGS_README, {"config": {"id2label": dict(enumerate(scheme.tags))}}
+    else:
+        assert isinstance(scheme, TextScheme)
+        prefix = instruction(LEFT_TO_RIGHT, scheme.names) * scheme.task.instructions + " "
+        readme = _TEXT_README.format(
+            window=scheme.task.window, prefix=prefix, own_tokens=scheme.own_tokens
+        )
+        end_bias = [[[shape.end_token], -float(settings.end_penalty)]]
+        documents = {"labels": scheme.names, "generation_config": {"sequence_bias": end_bias}}
+    write_hugging_face(folder, shape, params, scheme.subwords, readme, documents)
 
 
 def write_hugging_face(
-    folder: Path, params: Params, scheme: TextScheme, settings: PredictSettings
+    folder: Path,
+    shape: Architecture,
+    params: Params,
+    subwords: Subwords,
+    readme: str,
+    additions: dict[str, Any],
 ) -> None:
-    shape, tokenizer = scheme.architecture, scheme.subwords.tokenizer
-    family = bart if shape.absolute_positions else t5
+    """`additions` has further content for JSON files, by their names."""
+    family = bert if not shape.decoder_layers else bart if shape.absolute_positions else t5
     tensors = dict(
         family.stored(checkpoint_name(family, path), np.asarray(tensor), shape)
         for path, tensor in flatten_dict(params, sep="/").items()
     )
-    special: dict[str, Any] = {"eos": shape.end_token, "pad": tokenizer.token_to_id("<pad>")}
+    tokenizer = subwords.tokenizer
+    pads = (tokenizer.token_to_id(name) for name in ("<pad>", "[PAD]"))
+    special = {"eos": shape.end_token, "pad": next(pad for pad in pads if pad is not None)}
     special["bos"] = (*shape.opening_tokens, shape.decoder_start_token)[0]
     token_ids = {f"{role}_token_id": token for role, token in special.items()}
-    token_ids["decoder_start_token_id"] = shape.decoder_start_token
-    documents = {
-        "config": family.config(shape) | token_ids,
-        "generation_config": {
-            **token_ids,
-            "max_new_tokens": 2 * WINDOW_TOKENS,
-            "sequence_bias": [[[shape.end_token], -float(settings.end_penalty)]],
-        },
-        "tokenizer_config": {
-            "tokenizer_class": "PreTrainedTokenizerFast",
-            "model_input_names": ["input_ids", "attention_mask"],
-            "unk_token": tokenizer.id_to_token(scheme.subwords.unknown),
-            **{f"{role}_token": tokenizer.id_to_token(token) for role, token in special.items()},
-        },
-        "labels": scheme.names,
+    documents: dict[str, Any] = {}
+    if shape.decoder_layers:
+        token_ids["decoder_start_token_id"] = shape.decoder_start_token
+        documents["generation_config"] = {**token_ids, "max_new_tokens": 2 * WINDOW_TOKENS}
+    documents["config"] = family.config(shape) | token_ids
+    documents["tokenizer_config"] = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "model_input_names": ["input_ids", "attention_mask"],
+        "unk_token": tokenizer.id_to_token(subwords.unknown),
+        **{f"{role}_token": tokenizer.id_to_token(token) for role, token in special.items()},
     }
-    prefix = instruction(LEFT_TO_RIGHT, scheme.names) * scheme.task.instructions + " "
-    readme = _README.format(window=scheme.task.window, prefix=prefix, own_tokens=scheme.own_tokens)
     with new_folder(folder) as draft:
-        for name, content in documents.items():
+        for name in documents | additions:
+            content = documents.get(name, {}) | additions.get(name, {})
             (draft / f"{name}.json").write_text(json.dumps(content, indent=2), encoding="utf-8")
-        (draft / "README.md").write_text(readme, encoding="utf-8")
-        tokenizer.save(str(draft / "tokenizer.json"))
-        save_file(tensors, draft / "model.safetensors", metadata={"format": "pt"})
+        (draft / "README.md").write_text(_FRONT_MATTER + readme, encoding="utf-8")
+        (draft / "tokenizer.json").write_text(tokenizer.to_str(), encoding="utf-8")
+        write_params(draft / "model.safetensors", tensors, format="pt")

@@ -1,16 +1,12 @@
 """A tagger on disk: safetensors, a tokenizer and JSON, with no need of the hub or of pickle."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
-import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
 from oada_jax.atomic import new_folder
@@ -18,13 +14,15 @@ from oada_jax.errors import OadaError
 from oada_jax.evaluation.terminal import printable
 from oada_jax.models import hub
 from oada_jax.models.architecture import Architecture
-from oada_jax.models.params import Params
+from oada_jax.models.members import Members
+from oada_jax.models.params import Params, read_params, write_params
 from oada_jax.models.subwords import Subwords
-from oada_jax.schemes.text import Task
+from oada_jax.schemes.registry import SCHEMES
+from oada_jax.schemes.scheme import Scheme, Task
 from oada_jax.settings import PredictSettings
 
 FORMAT_VERSION = 1
-_FILES = ["tagger.json", "tokenizer.json", "weights.safetensors"]
+_FILES = ["tagger.json", "tokenizer.json", "weights.safetensors", "members/*"]
 _CARD = """\
 ---
 library_name: oada-jax
@@ -50,30 +48,33 @@ Tagger.load("this folder, or its id on the hub").predict("Some text.").entities
 
 
 class SavedModel(NamedTuple):
-    architecture: Architecture
-    params: Params
-    subwords: Subwords
-    task: Task
+    params: Params  # Of an ensemble, those that its members share.
+    scheme: Scheme
     predict: PredictSettings
     history: Mapping[str, Any]
+    members: Members
 
 
 def write_model(folder: Path, saved: SavedModel) -> None:
+    scheme = saved.scheme
     description = {
         "format_version": FORMAT_VERSION,
-        "scheme": "text",
-        "task": asdict(saved.task),
+        "scheme": scheme.name,
+        "members": len(saved.members),
+        "task": asdict(scheme.task),
         "predict": asdict(saved.predict),
-        "architecture": asdict(saved.architecture),
-        "unknown_token": saved.subwords.unknown,
+        "architecture": asdict(scheme.architecture),
+        "unknown_token": scheme.subwords.unknown,
         "history": saved.history,
     }
-    weights = {path: np.asarray(x) for path, x in flatten_dict(saved.params, sep="/").items()}
     with new_folder(folder) as draft:
         (draft / "tagger.json").write_text(json.dumps(description, indent=2), encoding="utf-8")
         (draft / "README.md").write_text(_card(saved), encoding="utf-8", errors="replace")
-        saved.subwords.tokenizer.save(str(draft / "tokenizer.json"))
-        save_file(weights, draft / "weights.safetensors")
+        (draft / "tokenizer.json").write_text(scheme.subwords.tokenizer.to_str(), encoding="utf-8")
+        write_params(draft / "weights.safetensors", saved.params)
+        for file in saved.members.files():
+            (draft / "members").mkdir(exist_ok=True)
+            shutil.copyfile(file, draft / "members" / file.name)
 
 
 def find_model(name: str | Path) -> Path:
@@ -91,18 +92,19 @@ def read_model(folder: Path) -> SavedModel:
         description = json.loads((folder / "tagger.json").read_bytes())
         if description["format_version"] > FORMAT_VERSION:
             raise OadaError(f"{folder} was saved by a later release. Upgrade oada_jax to open it.")
-        weights = load_file(folder / "weights.safetensors")
         tokenizer = Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
-        shape = description["architecture"]
-        return SavedModel(
-            architecture=Architecture(**shape | {"opening_tokens": tuple(shape["opening_tokens"])}),
-            params=jax.device_put(unflatten_dict(weights, sep="/")),
-            subwords=Subwords(tokenizer, description["unknown_token"]),
-            task=Task(**description["task"]),
-            predict=PredictSettings(**description["predict"]),
-            history=description.get("history", {}),
+        shape, members = description["architecture"], Members(folder.resolve() / "members")
+        if len(members) != description.get("members", 0):
+            raise ValueError(f"it has {len(members)} of its {description['members']} members")
+        scheme = SCHEMES[description["scheme"]](
+            Task(**description["task"]),
+            Subwords(tokenizer, description["unknown_token"]),
+            Architecture(**shape | {"opening_tokens": tuple(shape["opening_tokens"])}),
         )
-    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        params, predict = read_params(folder / "weights.safetensors"), description["predict"]
+        history = description.get("history", {})
+        return SavedModel(params, scheme, PredictSettings(**predict), history, members)
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise OadaError(f"{folder} is not a whole model folder: {error}") from error
 
 
@@ -110,7 +112,8 @@ def _card(saved: SavedModel) -> str:
     """The user's words stand in code blocks, where Markdown leaves them as text."""
     counts = saved.history.get("entities", {})
     rows = (
-        f"{label}: {name}, {counts.get(label, '?')}" for label, name in saved.task.names.items()
+        f"{label}: {name}, {counts.get(label, '?')}"
+        for label, name in saved.scheme.task.names.items()
     )
     return _CARD.format(
         documents=saved.history.get("documents", "some"),

@@ -20,11 +20,19 @@ def prepare_process() -> None:
         folder = platformdirs.user_cache_path("oada_jax") / "compilations"
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+        _drop_unfinished_compilations(folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     # Otherwise transformers warns that it has no PyTorch, which we never use.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     if platform.libc_ver()[0] == "glibc":
         _tune_allocator()
+
+
+def _drop_unfinished_compilations(folder: Path) -> None:
+    """JAX writes an entry's time last. One without it, left by a kill, blocks every later write."""
+    for entry in folder.glob("*-cache"):
+        if not entry.with_name(entry.name.removesuffix("cache") + "atime").exists():
+            entry.unlink(missing_ok=True)
 
 
 def _tune_allocator() -> None:

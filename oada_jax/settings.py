@@ -1,10 +1,12 @@
 """Every setting of a run, with its default. `configs/base.py` presents these as a config."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from typing import Any
 
 from oada_jax.errors import OadaError
+
+AUGMENTERS = ("paraphrase", "tokens", "entities", "melm", "entda")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +25,7 @@ class DataSettings:
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings:
     backbone: str = "facebook/bart-base"  # A Hugging Face name or a folder.
-    scheme: str = "text"
+    scheme: str = "auto"  # "text" with BART or T5, and "tags" with BERT or RoBERTa.
     dropout: float = 0.1
     # Of matmul operands. "auto" is bfloat16, and int8 for fixed weights, where the hardware gains.
     dtype: str = "auto"
@@ -31,7 +33,7 @@ class ModelSettings:
     label_names: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        _one_of(("text",), "model.scheme", self.scheme)
+        _one_of(("auto", "text", "tags", "paraphrase"), "model.scheme", self.scheme)
         _one_of(("auto", "bfloat16", "float32"), "model.dtype", self.dtype)
         _require(0 <= self.dropout < 1, "model.dropout must be at least 0 and below 1.")
 
@@ -54,6 +56,41 @@ class OadaSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class AugmentSettings:
+    methods: str = ""  # Names from `AUGMENTERS`, joined by commas.
+    copies: int = 2  # Of each sentence, from each method. Each member draws its own.
+    paraphraser: str = "google/flan-t5-base"  # A BART or T5: a Hugging Face name or a folder.
+    prompt: str = ""  # What it reads, with {} for the sentence. Default: by its name and family.
+    samples: int = 100  # Paraphrases drawn for a sentence, before duplicates are dropped.
+    filter: bool = True  # Reject paraphrases that lose, repeat or invent an entity.
+    masked_model: str = "FacebookAI/roberta-base"  # What `melm` fine-tunes.
+    entity_model: str = "google-t5/t5-small"  # What `entda` fine-tunes.
+
+    def __post_init__(self) -> None:
+        _at_least(0, "augment", copies=self.copies)
+        _at_least(1, "augment", samples=self.samples)
+        _require(
+            not self.prompt or "{}" in self.prompt, "augment.prompt needs {} for the sentence."
+        )
+        for name in self.names:
+            _one_of(AUGMENTERS, "augment.methods", name)
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(self.methods.replace(",", " ").split()))
+
+    @property
+    def generators(self) -> list[str]:
+        """The pretrained models that its methods use."""
+        models = {
+            "paraphrase": self.paraphraser,
+            "melm": self.masked_model,
+            "entda": self.entity_model,
+        }
+        return [models[name] for name in self.names if name in models and self.copies]
+
+
+@dataclass(frozen=True, kw_only=True)
 class PerturbSettings:
     """Chances, at each visit to a training sentence. With all at 0, the data is the paper's."""
 
@@ -70,23 +107,30 @@ class PerturbSettings:
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings:
     steps: int | None = None  # Default: grows with the training set; see `steps_for`.
+    epochs: int | None = None  # In place of steps: passes over the sentences before augmentation.
     batch_size: int = 8  # Pairs in an update, over all devices.
+    accumulation: int = 1  # Parts in which each device takes its share of them, to save memory.
+    remat: bool = False  # Compute each block again in the backward pass, to save memory.
+    members: int = 1  # Models that are trained, each with its own seed, to vote.
     rank: int = 16  # Of the adapters that are trained. 0 trains the weights themselves instead.
     # The peak, reached after the warm-up and decayed linearly to 0. Default: see `peak_rate`.
     learning_rate: float | None = None
     warmup: float = 0.1  # As a share of the steps.
     weight_decay: float = 0.01
     max_gradient_norm: float = 1.0
-    checkpoint_every: int = 200  # The last step is saved too. 0 saves no checkpoint.
+    checkpoint_every: int = 200  # The last step is saved too. 0 saves only when stopped.
 
     def __post_init__(self) -> None:
-        _at_least(1, "train", steps=self.steps, batch_size=self.batch_size)
+        _at_least(1, "train", steps=self.steps, epochs=self.epochs, batch_size=self.batch_size)
+        _at_least(1, "train", accumulation=self.accumulation, members=self.members)
         _at_least(0, "train", learning_rate=self.learning_rate, weight_decay=self.weight_decay)
         _at_least(0, "train", rank=self.rank, checkpoint_every=self.checkpoint_every)
         _require(0 <= self.warmup < 1, "train.warmup must be at least 0 and below 1.")
         _require(self.max_gradient_norm > 0, "train.max_gradient_norm must be above 0.")
 
     def steps_for(self, passages: int) -> int:
+        if self.epochs and not self.steps:
+            return -(-self.epochs * passages // self.batch_size)
         return self.steps or round(30 * passages**0.62)
 
     @property
@@ -101,10 +145,18 @@ class PredictSettings:
     order: str = ""  # All the labels, joined by commas. Default: from left to right.
     votes: int = 1  # Above 1, decode under this many type orders and keep the majority's entities.
     end_penalty: float = 3.0  # Taken from the end token's logit: more recall, less precision.
+    voting: str = "span"  # What an ensemble's members vote on: each "span", or each "word".
 
     def __post_init__(self) -> None:
+        _one_of(("span", "word"), "predict.voting", self.voting)
         _at_least(1, "predict", votes=self.votes)
         _require(not self.order or self.votes == 1, "Set predict.order or predict.votes, not both.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogSettings:
+    tensorboard: bool = False  # Write the metrics as TensorBoard scalars too.
+    profile: bool = False  # Trace three training steps.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,9 +165,11 @@ class Settings:
     data: DataSettings = field(default_factory=DataSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
     oada: OadaSettings = field(default_factory=OadaSettings)
+    augment: AugmentSettings = field(default_factory=AugmentSettings)
     perturb: PerturbSettings = field(default_factory=PerturbSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
     predict: PredictSettings = field(default_factory=PredictSettings)
+    log: LogSettings = field(default_factory=LogSettings)
 
     def __post_init__(self) -> None:
         _require(self.seed >= 0, "seed must be at least 0.")
@@ -125,9 +179,23 @@ class Settings:
             "predict.order and predict.votes need oada.augmentation and oada.instructions.",
         )
 
+    def identity(self) -> dict[str, Any]:
+        """The settings that can change a result, by dotted key."""
+        flat = _flattened(asdict(self))
+        unheeded = ("log.", "train.checkpoint_every", "train.remat")
+        return {key: value for key, value in flat.items() if not key.startswith(unheeded)}
+
     @staticmethod
     def from_dict(values: Mapping[str, Any]) -> "Settings":
         return _build(Settings, values, "")
+
+
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        is_section = isinstance(value, Mapping)
+        flat |= _flattened(value, f"{prefix}{key}.") if is_section else {prefix + key: value}
+    return flat
 
 
 def _build(section: Any, values: Mapping[str, Any], prefix: str) -> Any:

@@ -1,38 +1,49 @@
 """The Python API: a tagger that fits, predicts, saves and loads."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, overload
 
-from oada_jax.decoding.loop import Decoder
-from oada_jax.decoding.voting import majority, without_overlaps
+from oada_jax import devices
+from oada_jax.decoding.voting import majority, vote, without_overlaps
 from oada_jax.document import Document, Entity
 from oada_jax.errors import OadaError
-from oada_jax.export import write_hugging_face
+from oada_jax.export import export_tagger
 from oada_jax.model_folder import SavedModel, find_model, read_model, write_model
-from oada_jax.models.params import Params
-from oada_jax.models.seq2seq import Seq2Seq
+from oada_jax.models.members import Members
+from oada_jax.models.network import Network
+from oada_jax.models.params import Params, merge
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, Order, type_orders
 from oada_jax.runtime import matmul_types
 from oada_jax.schemes.passages import WINDOW_TOKENS, gather
-from oada_jax.schemes.text import TextScheme
-from oada_jax.settings import ModelSettings, PredictSettings, Settings, TrainSettings
+from oada_jax.schemes.scheme import Scheme
+from oada_jax.settings import (
+    AugmentSettings,
+    ModelSettings,
+    PredictSettings,
+    Settings,
+    TrainSettings,
+)
 
 
 class Tagger:
     def __init__(
         self,
-        model: Seq2Seq,
+        model: Network,
         params: Params,
-        scheme: TextScheme,
+        scheme: Scheme,
         settings: PredictSettings,
         history: Mapping[str, Any] | None = None,
+        members: Members | None = None,
     ) -> None:
-        """`history` is how it was trained: `backbone`, `documents`, `entities` and `losses`."""
+        """`history` is how it was trained: `backbone`, `documents`, `entities` and `losses`.
+
+        In an ensemble, each of the `members` adds parameters of its own to `params`.
+        """
         self.model, self.params, self.scheme, self.settings = model, params, scheme, settings
-        self.history = history or {}
-        self._decoder = Decoder(model, model.frozen(params), scheme.grammar())
+        self.history, self.members = history or {}, members or Members()
 
     @staticmethod
     def fit(
@@ -42,17 +53,26 @@ class Tagger:
         backbone: str = ModelSettings.backbone,
         steps: int | None = None,
         seed: int = 0,
+        augment: str = "",
+        paraphraser: str = AugmentSettings.paraphraser,
+        members: int = 1,
     ) -> "Tagger":
-        """Trains on labelled documents. `labels` gives plain words, such as {"PER": "person"}."""
-        from oada_jax.recipes.single import (
-            fit,
-        )  # Recipes build taggers; loading needs none of them.
+        """Trains on labelled documents. `labels` gives plain words, such as {"PER": "person"}.
+
+        `augment` names augmenters, joined by commas. Several `members` make an ensemble that votes.
+        """
+        from oada_jax.recipes import single  # Recipes build taggers; loading needs none of them.
 
         documents = list(documents)
         if not all(isinstance(document, Document) for document in documents):
             raise TypeError("Tagger.fit takes Documents, such as those from oada_jax.read(path).")
-        model = ModelSettings(backbone=str(backbone), label_names=dict(labels or {}))
-        return fit(documents, Settings(seed=seed, model=model, train=TrainSettings(steps=steps)))[0]
+        settings = Settings(
+            seed=seed,
+            model=ModelSettings(backbone=str(backbone), label_names=dict(labels or {})),
+            augment=AugmentSettings(methods=augment, paraphraser=str(paraphraser)),
+            train=TrainSettings(steps=steps, members=members),
+        )
+        return single.fit(documents, settings)[0]
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -72,72 +92,88 @@ class Tagger:
         Entities that score below `threshold` are left out. `pretokenized` is for a corpus's
         sentences: they are read whole, and entities start and end only at whitespace.
         `progress` is called with each further share of the documents that is done.
-        `order`, `votes` and `end_penalty` override the `predict` settings it was trained with.
+        `order`, `votes`, `end_penalty` and `voting` override its `predict` settings.
         """
         if isinstance(texts, str | Document):
-            return self._predict([_untagged(texts)], **options)[0]
-        return self._predict(list(map(_untagged, texts)), **options)
+            return self._predict([texts], **options)[0]
+        return self._predict(list(texts), **options)
 
-    def _predict(
+    def ballots(
         self,
-        documents: Sequence[Document],
+        texts: Sequence[str | Document],
         *,
-        threshold: float = 0.0,
         pretokenized: bool = False,
         progress: Callable[[float], object] = lambda documents: None,
         **options: Any,
-    ) -> list[Document]:
-        settings = replace(self.settings, **options)
-        orders = decoding_orders(self.labels, settings)
-        size = WINDOW_TOKENS if pretokenized else self.scheme.task.window
-        passages = [
-            self.scheme.passages(d, pretokenized=pretokenized, size=size) for d in documents
-        ]
-        prompts = [
-            self.scheme.prompt(p, order) for own in passages for order in orders for p in own
-        ]
-        found: list[list[Entity]] = [[] for _ in prompts]
-        for job, spans in self._decoder.decode(prompts, end_penalty=settings.end_penalty):
-            found[job] = [Entity(s.start, s.end, self.labels[s.label], s.score) for s in spans]
-            progress(len(documents) / len(prompts))
+    ) -> list[list[Document]]:
+        """For each text, each member's tagging."""
+        settings, scheme = replace(self.settings, **options), self.scheme
+        orders = decoding_orders(scheme, settings)
+        size = WINDOW_TOKENS if pretokenized else scheme.task.window
+        documents = list(map(_untagged, texts))
+        passages = [scheme.passages(d, pretokenized=pretokenized, size=size) for d in documents]
+        jobs = [(passage, order) for own in passages for order in orders for passage in own]
+        share = len(documents) / max(1, len(jobs)) / max(1, len(self.members))
 
-        answers, tagged = iter(found), []
-        for document, own in zip(documents, passages, strict=True):
-            entities = majority([gather(own, [next(answers) for _ in own]) for _ in orders])
-            if not self.scheme.task.nested:
-                entities = without_overlaps(entities)
-            tagged.append(
-                document.with_entities(e for e in entities if (e.score or 0) >= threshold)
-            )
-        return tagged
+        ballots: list[list[Document]] = [[] for _ in documents]
+        for weights in self._each_member():
+            found: list[list[Entity]] = [[] for _ in jobs]
+            for job, entities in scheme.find(self.model, weights, jobs, settings):
+                found[job] = entities
+                progress(share)
+            answers = iter(found)
+            for document, own, taggings in zip(documents, passages, ballots, strict=True):
+                entities = majority([gather(own, [next(answers) for _ in own]) for _ in orders])
+                kept = entities if scheme.task.nested else without_overlaps(entities)
+                taggings.append(document.with_entities(kept))
+        return ballots
+
+    def elect(self, taggings: Sequence[Document], voting: str | None = None) -> Document:
+        """A document's tagging, from its `ballots`."""
+        return vote(taggings, by=voting or self.settings.voting) if taggings[1:] else taggings[0]
+
+    def _predict(
+        self, texts: Sequence[str | Document], *, threshold: float = 0.0, **options: Any
+    ) -> list[Document]:
+        elected = (self.elect(own, options.get("voting")) for own in self.ballots(texts, **options))
+        return [
+            d.with_entities(e for e in d.entities if (e.score or 0) >= threshold) for d in elected
+        ]
+
+    @cached_property
+    def _shared_weights(self) -> Params:
+        return devices.replicate(self.model.frozen(self.params))
+
+    def _each_member(self) -> Iterator[Params]:
+        if not self.members:
+            yield self._shared_weights
+        for own in self.members:
+            yield merge(self._shared_weights, devices.replicate(self.model.frozen(own)))
 
     def save(self, folder: str | Path) -> None:
         """Writes a self-contained model folder, which must be new or empty."""
-        scheme = self.scheme
-        saved = SavedModel(
-            scheme.architecture,
-            self.params,
-            scheme.subwords,
-            scheme.task,
-            self.settings,
-            self.history,
-        )
+        saved = SavedModel(self.params, self.scheme, self.settings, self.history, self.members)
         write_model(Path(folder).expanduser(), saved)
 
     def export(self, folder: str | Path) -> None:
         """Writes a Hugging Face folder, for transformers and the engines that convert from it."""
-        write_hugging_face(Path(folder).expanduser(), self.params, self.scheme, self.settings)
+        if self.members:
+            raise OadaError("A Hugging Face folder holds one model, and this is an ensemble.")
+        export_tagger(Path(folder).expanduser(), self.params, self.scheme, self.settings)
 
     @classmethod
     def load(cls, name: str | Path, *, dtype: str = "auto") -> "Tagger":
         """`name` is a model folder, or the id of one on the Hugging Face hub."""
         saved = read_model(find_model(name))
-        scheme = TextScheme(saved.task, saved.subwords, saved.architecture)
-        model = Seq2Seq(saved.architecture, *matmul_types(dtype))
-        return cls(model, saved.params, scheme, saved.predict, saved.history)
+        return cls(saved.scheme.network(saved.scheme.architecture, *matmul_types(dtype)), *saved)
 
 
-def decoding_orders(labels: Sequence[str], settings: PredictSettings) -> list[Order]:
+def decoding_orders(scheme: Scheme, settings: PredictSettings) -> list[Order]:
+    labels = scheme.labels
+    if (settings.votes > 1 or settings.order) and not scheme.has_orders:
+        raise OadaError(
+            f"The {scheme.name} scheme has no orders for predict.order or predict.votes."
+        )
     if settings.votes > 1:
         return type_orders(labels, seed=0, count=settings.votes)
     if not settings.order:

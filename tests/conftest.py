@@ -7,6 +7,7 @@ import pytest
 
 from oada_jax import read
 from oada_jax.data.downloads import data_folder
+from tests.programs import Programs
 from tests.tiny import save_tiny_backbone
 
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
@@ -16,8 +17,13 @@ jax.config.update("jax_default_matmul_precision", "highest")
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
-    """From a kind in `tiny.KINDS` to the folder of a random backbone with a real tokenizer."""
+    """From a kind in `tiny.py` to the folder of a random backbone with a real tokenizer."""
     return functools.cache(lambda kind: save_tiny_backbone(kind, tmp_path_factory.mktemp(kind)))
+
+
+@pytest.fixture(scope="session")
+def programs(tiny, tmp_path_factory):
+    return Programs(tiny, tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,9 @@
 """`main.py` as users run it, and the workdir that it leaves."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,29 +13,17 @@ from oada_jax.data.corpora import find_corpus
 from oada_jax.evaluation.scores import score
 from oada_jax.settings import Settings
 from oada_jax.workdir import claim, default_workdir
+from tests.programs import MAIN, ROOT, metrics, results
 
-ROOT = Path(__file__).parent.parent
 DEMO = find_corpus("demo")
 
 
 @pytest.fixture(scope="module")
-def main(tiny, tmp_path_factory):
-    cache = tmp_path_factory.mktemp("compilations")
+def main(programs, tiny):
+    changes = {"model.backbone": tiny("t5"), "train.checkpoint_every": 4, "train.batch_size": 6}
 
-    def run(workdir, *flags, devices=1):
-        command = [sys.executable, ROOT / "main.py", f"--config={ROOT}/configs/demo.py"]
-        overrides = {"model.backbone": tiny("t5"), "model.dropout": 0, "model.dtype": "float32"}
-        overrides |= {"train.steps": 6, "train.checkpoint_every": 4, "train.batch_size": 6}
-        overrides |= {"train.learning_rate": 0.003, "data.evaluate_size": 8}
-        command += [f"--config.{key}={value}" for key, value in overrides.items()]
-        environment = {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
-        return subprocess.run(
-            [*command, f"--workdir={workdir}", *flags],
-            env={**os.environ, **environment, "JAX_COMPILATION_CACHE_DIR": str(cache)},
-            capture_output=True,
-            text=True,
-            cwd=cache,
-        )
+    def run(workdir, *flags, program=MAIN, **environment):
+        return programs.run(*program, *programs.flags(workdir, changes), *flags, **environment)
 
     return run
 
@@ -52,20 +36,16 @@ def finished(main, tmp_path_factory):
     return workdir, process.stdout
 
 
-def metrics(workdir, key):
-    return [json.loads(line)[key] for line in (workdir / "metrics.jsonl").read_text().splitlines()]
-
-
 def test_the_workdir_holds_what_was_printed(finished):
     workdir, printed = finished
-    results = json.loads((workdir / "results.json").read_text())
-    gold = DEMO.evaluation_set(Settings.from_dict({"data": {"evaluate_size": 8}}).data)
+    found = results(workdir)
+    gold = DEMO.evaluation_set(Settings.from_dict({"data": {"evaluate_size": 7}}).data)
     predictions = read(workdir / "predictions.jsonl")
     assert [p.fields for p in predictions] == [g.fields for g in gold]
-    assert results["f1"] == score(gold, predictions).micro.f1
-    assert f"{results['f1']:.2f}" in printed
+    assert found["f1"] == score(gold, predictions).micro.f1
+    assert f"{found['f1']:.2f}" in printed
     assert all(label in printed for label in ("amount", "date", "place", "product"))
-    assert (results["process_count"], results["resumed_from"]) == (1, 0)
+    assert (found["process_count"], found["resumed_from"]) == (1, 0)
     assert json.loads((workdir / "config.json").read_text())["train"]["steps"] == 6
     assert metrics(workdir, "step") == [1, 2, 3, 4, 5, 6]
     np.testing.assert_allclose(metrics(workdir, "tau"), np.linspace(0, 1, 6), atol=1e-6)
@@ -78,11 +58,17 @@ def test_the_workdir_holds_what_was_printed(finished):
     assert Tagger.load(workdir / "model", dtype="float32").predict(gold) == predictions
 
 
-def test_four_devices_give_the_same_losses_and_predictions(main, finished, tmp_path):
-    process = main(tmp_path, devices=4)  # Six pairs do not divide among them.
+@pytest.mark.parametrize(("processes", "devices"), [(1, 4), (2, 2)])
+def test_more_devices_give_the_same_losses_and_predictions(
+    main, finished, tmp_path, processes, devices
+):
+    """Neither six pairs nor seven sentences divide among them."""
+    program = ("launch/local.sh", processes) if processes > 1 else MAIN
+    process = main(tmp_path, program=program, JAX_NUM_CPU_DEVICES=devices)
     assert process.returncode == 0, process.stderr
-    assert json.loads((tmp_path / "results.json").read_text())["device_count"] == 4
-    for key in ("loss", "cross_entropy", "pairs_reordered"):
+    assert process.stdout.count("micro average") == 1
+    assert (results(tmp_path)["device_count"], results(tmp_path)["process_count"]) == (4, processes)
+    for key in ("step", "loss", "cross_entropy", "pairs_reordered"):
         np.testing.assert_allclose(metrics(tmp_path, key), metrics(finished[0], key), rtol=1e-4)
     assert read(tmp_path / "predictions.jsonl") == read(finished[0] / "predictions.jsonl")
 
@@ -90,7 +76,7 @@ def test_four_devices_give_the_same_losses_and_predictions(main, finished, tmp_p
 def test_rerunning_a_finished_workdir_does_not_train_again(main, finished, tmp_path):
     workdir = shutil.copytree(finished[0], tmp_path / "copy")
     assert main(workdir).returncode == 0
-    assert json.loads((workdir / "results.json").read_text())["resumed_from"] == 6
+    assert results(workdir)["resumed_from"] == 6
     for name in ("metrics.jsonl", "predictions.jsonl"):
         assert (workdir / name).read_bytes() == (finished[0] / name).read_bytes()
 

@@ -17,9 +17,10 @@ from oada_jax.models.pretrained import load_backbone
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
 from oada_jax.settings import OadaSettings, Settings
 from oada_jax.training.batches import BatchShape, make_batch
-from oada_jax.training.loop import Trainer
 from oada_jax.training.objective import Objective
+from oada_jax.training.pairs import PairCriterion
 from oada_jax.training.schedule import Schedule
+from oada_jax.training.trainer import Trainer
 from tests.tiny import (
     assert_gradients_match,
     brute_force_nll,
@@ -52,7 +53,7 @@ class Case:
         self.shape = BatchShape.fitting([self.pairs])
 
     def pair(self, sentence, order=ORDER):
-        return self.scheme.pair(*self.scheme.passages(sentence), order)
+        return self.scheme.example(*self.scheme.passages(sentence), order)
 
     def run(self, pairs, *, tau=TAU, shape=None, params=None, **settings):
         shape, trainable = shape or self.shape, dict(params or self.backbone.params)
@@ -207,7 +208,9 @@ def test_a_model_fitted_to_the_other_order_is_not_punished_and_one_that_repeats_
             lambda *_: rewritten(gold, ordering), passages=1, variants=1, batch_size=1, seed=0
         )
         params = jax.tree.map(np.array, case.backbone.params)
-        trainer = Trainer(case.backbone.model, params, schedule, settings, steps=400)
+        trainer = Trainer(
+            PairCriterion(case.backbone.model, settings), params, [schedule], settings, 400
+        )
         for _ in range(400):
             trainer.update()
         losses = case.run([gold], tau=1.0, params=jax.device_get(trainer.params))[0]

@@ -12,7 +12,6 @@ import torch
 from transformers import AutoTokenizer
 
 from oada_jax import Document, Entity, OadaError, Tagger
-from oada_jax.decoding.voting import majority, without_overlaps
 from oada_jax.models.pretrained import load_backbone
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
 from oada_jax.recipes.single import fit
@@ -54,8 +53,9 @@ def test_it_returns_what_it_memorised(tagger, options):
 def test_it_follows_the_ordering_instruction(tagger):
     (passage,) = tagger.scheme.passages(LESSONS[0])
     for order in [("date", "place", "person"), ("person", "place", "date")]:
-        ((_, spans),) = tagger._decoder.decode([tagger.scheme.prompt(passage, order)])
-        assert [tagger.labels[span.label] for span in spans] == [order[0], order[2]]
+        jobs = [(passage, order)]
+        ((_, found),) = tagger.scheme.find(tagger.model, tagger.params, jobs, tagger.settings)
+        assert [entity.label for entity in found] == [order[0], order[2]]
 
 
 def test_rows_that_share_and_reuse_a_pool_do_not_affect_each_other(tagger):
@@ -111,7 +111,7 @@ def test_decoding_is_greedy_under_pytorchs_logits(tiny):
     document = marked("[one|x] two three four five six seven")
     scheme = scheme_for(backbone, [document])
     (passage,) = scheme.passages(document)
-    pair = scheme.pair(passage, LEFT_TO_RIGHT)
+    pair = scheme.example(passage, LEFT_TO_RIGHT)
     ending = [pair.vocabulary[symbol] for symbol in pair.entities[0][1:]]
     written, free, expected = [0], list(range(7)), []
 
@@ -190,25 +190,8 @@ def test_saving_destroys_nothing(tagger, tmp_path):
 def test_a_damaged_or_later_model_folder_is_explained(tagger, tmp_path):
     tagger.save(tmp_path)
     (tmp_path / "weights.safetensors").write_bytes(b"cut")
-    with pytest.raises(OadaError, match="not a whole model folder"):
+    with pytest.raises(OadaError, match=r"weights\.safetensors is missing or damaged"):
         Tagger.load(tmp_path)
     (tmp_path / "tagger.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(OadaError, match="later release"):
         Tagger.load(tmp_path)
-
-
-def test_a_majority_is_more_than_half():
-    often, half = Entity(0, 1, "a", 0.8), Entity(2, 3, "a", 0.9)
-    (winner,) = majority([[often, half], [often, half, half], [often], []])
-    assert winner == often
-    assert winner.score == pytest.approx(0.6)
-
-
-def test_of_overlapping_entities_the_higher_score_stays():
-    entities = [
-        Entity(0, 4, "a", 0.3),
-        Entity(2, 6, "a", 0.9),
-        Entity(5, 7, "b", 0.5),
-        Entity(6, 8, "a", 0.1),
-    ]
-    assert without_overlaps(entities) == [entities[1], entities[3]]

@@ -47,7 +47,7 @@ def follow(grammar, texts, wishes):
 
 
 def read_back(scheme, backbone, passages, targets):
-    decoder = Decoder(backbone.model, backbone.params, scheme.grammar())
+    decoder = Decoder(backbone.model, backbone.params, scheme.grammar)
     for first in range(0, len(passages), ROWS):
         prompts = [scheme.prompt(p, LEFT_TO_RIGHT) for p in passages[first : first + ROWS]]
         rows = targets[first : first + ROWS]
@@ -68,7 +68,7 @@ def assert_round_trip(backbone, documents, pretokenized=False):
     for order in (LEFT_TO_RIGHT, scheme.labels[::-1]):
         targets = []
         for passage in passages:
-            pair = scheme.pair(passage, order)
+            pair = scheme.example(passage, order)
             ranked = sorted(
                 (g, generator.random(), e) for g, e in zip(pair.groups, pair.entities, strict=True)
             )
@@ -171,7 +171,7 @@ def test_a_mention_written_twice_without_a_mark_takes_both_places(backbone):
     document = marked("[Leeds|place] or [Leeds|place]")
     scheme = scheme_for(backbone, [document])
     (passage,) = scheme.passages(document)
-    pair = scheme.pair(passage, LEFT_TO_RIGHT)
+    pair = scheme.example(passage, LEFT_TO_RIGHT)
     unmarked = pair._replace(entities=[pair.entities[0]] * 2).target
     (found,) = read_back(scheme, backbone, [passage], [unmarked])
     assert found == list(passage.entities)
@@ -186,7 +186,7 @@ def test_wording_of_a_pair(backbone, instructions):
         {"model": {"label_names": names}, "oada": {"instructions": instructions}}
     )
     scheme = scheme_for(backbone, [document], settings=settings)
-    pair = scheme.pair(*scheme.passages(document), ("LOC", "PER"))
+    pair = scheme.example(*scheme.passages(document), ("LOC", "PER"))
     decode = backbone.subwords.tokenizer.decode
     assert decode(pair.source).strip() == "place person: " * instructions + document.text
     target = decode([pair.vocabulary[symbol] for symbol in pair.target]).strip()

@@ -1,10 +1,8 @@
 import gc
-import json
 import sys
 from collections import Counter
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 import torch
@@ -15,12 +13,12 @@ from oada_jax.data.corpora import find_corpus
 from oada_jax.evaluation.scores import score
 from oada_jax.models.adapters import new_adapters
 from oada_jax.models.pretrained import load_backbone
-from oada_jax.recipes.single import fit, make_schedule
+from oada_jax.recipes.single import fit, make_schedules
 from oada_jax.settings import Settings
 from oada_jax.training.batches import Pair
-from oada_jax.training.loop import Trainer
 from oada_jax.training.schedule import Schedule
 from oada_jax.training.step import learning_rate_share
+from oada_jax.training.trainer import Trainer
 from tests.tiny import UNPERTURBED, brute_force_nll, scheme_for, torch_model
 
 DEMO = find_corpus("demo").read("train")
@@ -36,7 +34,7 @@ def numbered_schedule(seed=0):
 
 
 def test_every_pair_is_seen_equally_often_in_batches_of_even_size():
-    batches = [numbered_schedule().pairs(step) for step in range(32)]
+    batches = [numbered_schedule().examples(step) for step in range(32)]
     assert {len(batch) for batch in batches} == {8}
     seen = Counter(pair.vocabulary for batch in batches for pair in batch)
     assert len(seen) == 64
@@ -47,8 +45,8 @@ def test_every_pair_is_seen_equally_often_in_batches_of_even_size():
 
 def test_a_batch_depends_on_seed_and_step_alone():
     walked = numbered_schedule()
-    assert [walked.pairs(step) for step in range(70)][-1] == numbered_schedule().pairs(69)
-    assert numbered_schedule(seed=1).pairs(69) != walked.pairs(69)
+    assert [walked.examples(step) for step in range(70)][-1] == numbered_schedule().examples(69)
+    assert numbered_schedule(seed=1).examples(69) != walked.examples(69)
 
 
 @pytest.mark.parametrize(
@@ -63,10 +61,9 @@ def test_a_batch_depends_on_seed_and_step_alone():
 def test_the_parts_of_oada_switch_off_separately(tiny, oada, sources, targets):
     settings = Settings.from_dict({"seed": 1, "oada": oada, **UNPERTURBED})
     scheme = scheme_for(load_backbone(str(tiny("bart"))), DEMO, settings=settings)
-    schedule = make_schedule(
-        scheme.passages(DEMO[0]), scheme, {}, settings
-    )  # It has three of the four labels.
-    pairs = [pair for step in range(32) for pair in schedule.pairs(step)]
+    passages = scheme.passages(DEMO[0])  # It has three of the four labels.
+    (schedule,) = make_schedules([passages], [1], scheme, {}, settings)
+    pairs = [pair for step in range(32) for pair in schedule.examples(step)]
     assert len({tuple(pair.source) for pair in pairs}) == sources
     assert len({tuple(pair.target) for pair in pairs}) == targets
 
@@ -77,18 +74,20 @@ def test_the_learning_rate_rises_and_falls_and_never_wastes_a_step():
     assert learning_rate_share(0, 1, 0.0) == 1
 
 
-@pytest.mark.parametrize("rank", [0, 4])
-def test_updates_follow_pytorchs_adamw_with_clipping(tiny, rank):
-    train = {"learning_rate": 0.01, "batch_size": 2, "weight_decay": 0.5, "rank": rank}
-    train["max_gradient_norm"] = 0.1
+@pytest.mark.parametrize(("rank", "accumulation"), [(0, 1), (4, 1), (4, 2)])
+def test_updates_follow_pytorchs_adamw_with_clipping(tiny, rank, accumulation):
+    """With accumulation, blocks are rematerialised too."""
+    train = {"learning_rate": 0.01, "batch_size": 3, "weight_decay": 0.5, "rank": rank}
+    train |= {"max_gradient_norm": 0.1, "accumulation": accumulation}
     settings = Settings.from_dict(
         {"model": {"dropout": 0.0}, "oada": {"xe": False}, "train": train}
     )
     backbone, reference = load_backbone(str(tiny("t5"))), torch_model(tiny("t5"))
     scheme = scheme_for(backbone, DEMO)
     passages = [passage for document in DEMO for passage in scheme.passages(document)]
-    schedule = make_schedule(passages, scheme, backbone.params, settings)
-    trainer = Trainer(backbone.model, backbone.params, schedule, settings, steps=4)
+    (schedule,) = make_schedules([passages], [0], scheme, backbone.params, settings)
+    criterion = scheme.criterion(backbone.model.clone(remat=accumulation > 1), settings)
+    trainer = Trainer(criterion, backbone.params, [schedule], settings, steps=4)
 
     reference.shared.requires_grad_(False)
     if rank:
@@ -100,7 +99,7 @@ def test_updates_follow_pytorchs_adamw_with_clipping(tiny, rank):
     ]
     optimizer = torch.optim.AdamW(groups)
     for step in range(4):
-        pairs, metrics = schedule.pairs(step), trainer.update()
+        pairs, metrics = schedule.examples(step), trainer.update()
         loss = sum(brute_force_nll(reference, p) for p in pairs) / sum(len(p.target) for p in pairs)
         assert metrics["loss"] == pytest.approx(loss.item(), rel=1e-4)
         optimizer.zero_grad()
@@ -109,38 +108,6 @@ def test_updates_follow_pytorchs_adamw_with_clipping(tiny, rank):
         for group in optimizer.param_groups:
             group["lr"] = 0.01 * (4 - step) / 4
         optimizer.step()
-
-
-def test_an_interrupted_run_resumes_to_identical_losses_and_weights(tiny, tmp_path, monkeypatch):
-    settings = Settings.from_dict(
-        {
-            "model": {"backbone": str(tiny("t5"))},
-            "oada": {"xe": False},
-            "train": {"steps": 8, "checkpoint_every": 3, "learning_rate": 0.01},
-        }
-    )
-    whole, broken = tmp_path / "whole", tmp_path / "broken"
-    whole.mkdir(), broken.mkdir()
-    expected, _ = fit(DEMO, settings, workdir=whole)
-
-    update = Trainer.update
-
-    def update_until_step_5(trainer):
-        if trainer.state.step == 5:
-            raise KeyboardInterrupt
-        return update(trainer)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "update", update_until_step_5)
-        fit(DEMO, settings, workdir=broken)
-    resumed, report = fit(DEMO, settings, workdir=broken)
-
-    assert report.resumed_from == 3
-    lines = (broken / "metrics.jsonl").read_text()
-    assert lines == (whole / "metrics.jsonl").read_text()
-    assert [json.loads(line)["step"] for line in lines.splitlines()] == list(range(1, 9))
-    jax.tree.map(np.testing.assert_array_equal, resumed.params, expected.params)
-    assert [path.name for path in (broken / "checkpoints").iterdir()] == ["8"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc")

@@ -8,17 +8,19 @@ import transformers as hf
 from flax.traverse_util import flatten_dict
 
 from oada_jax.document import Document, Entity
-from oada_jax.models import bart, t5
-from oada_jax.models.pretrained import checkpoint_name, fetch
+from oada_jax.models.pretrained import FAMILIES, checkpoint_name, fetch
 from oada_jax.recipes.single import make_task
 from oada_jax.schemes.text import TextScheme
 from oada_jax.settings import Settings
 
 KINDS = ("bart", "t5", "flan")
+ENCODERS = ("bert", "roberta")
 UNPERTURBED = {"perturb": {"crop": 0.0, "erase": 0.0, "join": 0.0, "swap": 0.0}}
 
 
 def save_tiny_backbone(kind, folder):
+    if kind in ENCODERS:
+        return save_tiny_encoder(kind, folder)
     torch.manual_seed(0)
     tokenizer = hf.AutoTokenizer.from_pretrained(
         fetch("facebook/bart-base" if kind == "bart" else "google-t5/t5-small")
@@ -47,6 +49,24 @@ def save_tiny_backbone(kind, folder):
         model = hf.T5ForConditionalGeneration(config)
         if kind == "flan":
             model.lm_head.weight = torch.nn.Parameter(torch.zeros_like(model.shared.weight))
+    return _save(model, tokenizer, folder)
+
+
+def save_tiny_encoder(kind, folder):
+    torch.manual_seed(0)
+    name = {"bert": "google-bert/bert-base-cased", "roberta": "FacebookAI/roberta-base"}[kind]
+    sizes = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 48}
+    config = hf.AutoConfig.from_pretrained(
+        fetch(name), num_hidden_layers=1 + (kind != "bert"), **sizes
+    )
+    return _save(
+        hf.AutoModelForMaskedLM.from_config(config),
+        hf.AutoTokenizer.from_pretrained(fetch(name)),
+        folder,
+    )
+
+
+def _save(model, tokenizer, folder):
     with torch.no_grad():  # Biases start at 0 and norms at 1, which would hide a mix-up.
         for parameter in model.parameters():
             parameter += 0.15 * torch.randn_like(parameter)
@@ -61,9 +81,11 @@ def torch_model(folder):
 
 def assert_gradients_match(gradient, reference):
     """Compares each of our gradients with that of the PyTorch parameter it was loaded from."""
-    family = bart if reference.config.model_type == "bart" else t5
+    family = FAMILIES[reference.config.model_type]
     theirs = {
-        name.removeprefix("model.").replace(".wi_0.", ".wi."): parameter.grad
+        name.removeprefix(f"{reference.base_model_prefix}.").replace(
+            ".wi_0.", ".wi."
+        ): parameter.grad
         for name, parameter in reference.named_parameters()
     }
     scale = max(float(grad.abs().max()) for grad in theirs.values() if grad is not None)

@@ -1,4 +1,4 @@
-"""The commands that need no model, and so no JAX."""
+"""The commands on files. Unless an augmenter needs a model, they import no JAX."""
 
 import sys
 from collections.abc import Sequence
@@ -12,8 +12,9 @@ from oada_jax.data.reading import read
 from oada_jax.data.writers import WRITERS
 from oada_jax.document import Document, labels_of
 from oada_jax.errors import OadaError
-from oada_jax.preprocessing.augmenters import AUGMENTERS
+from oada_jax.preprocessing import augmenters
 from oada_jax.schemes.labels import label_names
+from oada_jax.settings import AUGMENTERS, AugmentSettings
 
 
 def check(file: Path) -> None:
@@ -26,11 +27,35 @@ def convert(file: Path, to: str | None, out: Path | None) -> None:
     write_out((WRITERS[to] if to else by_suffix)(read(file)), out)
 
 
-def augment(file: Path, augmenter: str, labels: Path | None, out: Path | None) -> None:
+def augment(
+    file: Path,
+    methods: str,
+    copies: int,
+    paraphraser: str,
+    seed: int,
+    labels: Path | None,
+    out: Path | None,
+) -> None:
+    """The documents and then their variants. `permutation` puts all of those under each order."""
     require_new(out)
-    documents = read_some(file)
+    documents, wanted = read_some(file), methods.replace(",", " ").split()
+    if not wanted or set(wanted) - {"permutation", *AUGMENTERS}:
+        raise OadaError(
+            f"--with is {methods!r}. Choose from: permutation, {', '.join(AUGMENTERS)}."
+        )
     names = label_names(labels_of(documents), read_names(labels, documents))
-    write_out(to_jsonl(AUGMENTERS[augmenter](documents, names)), out)
+    others = ",".join(name for name in wanted if name != "permutation")
+    settings = AugmentSettings(methods=others, paraphraser=paraphraser)
+    if settings.generators:
+        from oada_jax.runtime import prepare_process
+
+        prepare_process()
+    job = augmenters.Job(names, settings, copies, seed)
+    documents += augmenters.draw(augmenters.augment(documents, job), copies, seed)
+    write_out(
+        to_jsonl(augmenters.permuted(documents, names) if "permutation" in wanted else documents),
+        out,
+    )
 
 
 def read_some(file: Path) -> list[Document]:

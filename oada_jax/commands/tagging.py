@@ -99,5 +99,7 @@ def _tagged(
 
 def _fingerprint(folder: Path) -> str:
     digest = hashlib.sha256((folder / "tagger.json").read_bytes())
-    with (folder / "weights.safetensors").open("rb") as weights:
-        return hashlib.file_digest(weights, lambda: digest).hexdigest()
+    for path in sorted(folder.rglob("*.safetensors")):
+        with path.open("rb") as weights:
+            hashlib.file_digest(weights, lambda: digest)
+    return digest.hexdigest()

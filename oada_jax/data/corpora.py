@@ -1,17 +1,24 @@
 """Corpora by name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from oada_jax.data.downloads import corpus_file, data_folder, sources
+from oada_jax.data.paws import read_paws, read_small_paws
 from oada_jax.data.reading import read
-from oada_jax.data.sampling import hold_out, sample_shots, shuffled
+from oada_jax.data.sampling import hold_out, sample_shots, sample_utterances, shuffled
 from oada_jax.data.tfds import read_tfds
 from oada_jax.document import Document
 from oada_jax.errors import OadaError
 from oada_jax.settings import DataSettings
+
+_PAPER_LABELS = {
+    "snips": "city country movie_name object_name playlist service year",
+    "atis": "airline_code airport_code airport_name city_name fare_basis_code "
+    "fromloc.airport_name fromloc.city_name restriction_code",
+}
 
 
 @dataclass(frozen=True)
@@ -20,12 +27,13 @@ class Corpus:
     pretokenized: bool = True
     # From (k, split) to a public few-shot sample, or to None where there is none.
     public_shots: Callable[[int, int], list[Document] | None] = lambda k, split: None
+    sample: Callable[[Sequence[Document], int, int], list[Document]] = sample_shots
 
     def training_set(self, settings: DataSettings) -> list[Document]:
         if settings.k == 0:
             return self.read("train")
         public = self.public_shots(settings.k, settings.split)
-        return public or sample_shots(self.read("train"), settings.k, settings.split)
+        return public or self.sample(self.read("train"), settings.k, settings.split)
 
     def evaluation_set(self, settings: DataSettings) -> list[Document]:
         documents = self.read(settings.evaluate_on)
@@ -85,6 +93,18 @@ def _ace(part: str) -> list[Document]:
     return read(paths[0])
 
 
+def _slots(name: str, part: str) -> list[Document]:
+    files = [corpus_file(f"{name}/{part}/{file}") for file in ("seq.in", "seq.out", "label")]
+    return read(files[0].parent)
+
+
+def _paper_subset(name: str, part: str) -> list[Document]:
+    """The utterances with a label that the paraphrase paper names, without their other labels."""
+    wanted = _PAPER_LABELS[name].split()
+    kept = (d.with_entities(e for e in d.entities if e.label in wanted) for d in _slots(name, part))
+    return [document for document in kept if document.entities]
+
+
 def _demo(part: str) -> list[Document]:
     return read(Path(__file__).parent / "demo" / f"{part}.jsonl")
 
@@ -94,5 +114,12 @@ CORPORA = {
     "mit_movie": Corpus(_mit_movie),
     "genia": Corpus(_genia),
     "ace2005": Corpus(_ace),
+    "wnut17": Corpus(lambda part: read(corpus_file(f"wnut17/{part}.txt"))),
+    "snips": Corpus(partial(_slots, "snips")),
+    "atis": Corpus(partial(_slots, "atis")),
+    "snips_subset": Corpus(partial(_paper_subset, "snips"), sample=sample_utterances),
+    "atis_subset": Corpus(partial(_paper_subset, "atis"), sample=sample_utterances),
+    "paws": Corpus(read_paws),
+    "paws_small": Corpus(read_small_paws),
     "demo": Corpus(_demo, pretokenized=False),
 }

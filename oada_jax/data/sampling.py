@@ -33,6 +33,18 @@ def sample_shots(documents: Sequence[Document], k: int, seed: int) -> list[Docum
     return list(chosen.values())
 
 
+def sample_utterances(documents: Sequence[Document], k: int, seed: int) -> list[Document]:
+    """The paraphrase paper's sample: for each label, K further utterances that have it."""
+    totals = Counter(entity.label for document in documents for entity in document.entities)
+    chosen: dict[str, Document] = {}
+    for label in sorted(totals, key=lambda label: (totals[label], label)):
+        wanted = len(chosen) + k
+        for document in (documents[at] for at in shuffled(len(documents), f"{seed}/{label}")):
+            if len(chosen) < wanted and any(entity.label == label for entity in document.entities):
+                chosen.setdefault(document.text, document)
+    return list(chosen.values())
+
+
 def hold_out(documents: Sequence[Document], size: int) -> tuple[list[Document], list[Document]]:
     """The rest, and a fixed random sample of `size`, each in the documents' order."""
     held = set(shuffled(len(documents), "held out")[:size])

@@ -1,4 +1,4 @@
-"""Any TensorFlow Datasets corpus that has a list of tokens and a list of entity tags."""
+"""Any TensorFlow Datasets corpus that has tokens and entity tags, or pairs as PAWS has."""
 
 import importlib
 import shutil
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from oada_jax.data.downloads import data_folder
+from oada_jax.data.paws import paraphrase_pairs
 from oada_jax.data.tokens import from_token_spans, is_tag, spans_of_tags
 from oada_jax.document import Document
 from oada_jax.errors import OadaError
@@ -19,14 +20,15 @@ _TAG_FEATURES = ("ner", "ner_tags", "tags", "labels")  # By name, since chunk ta
 def read_tfds(name: str, part: str) -> list[Document]:
     builder = _builder(name)
     features = builder.info.features
+    if "sentence1" in features:
+        rows = _examples(builder, name, part)
+        return paraphrase_pairs({k: _text(value) for k, value in row.items()} for row in rows)
     tokens = _first_of(_TOKEN_FEATURES, features, f"tfds:{name} has no tokens feature")
     tags = _first_of(_TAG_FEATURES, features, f"tfds:{name} has no entity tags feature")
     tag_names = getattr(features[tags], "names", None)
-    _prepare(builder, name)
-    split = _first_of(_SPLITS[part], builder.info.splits, f"tfds:{name} has no {part} split")
 
     documents = []
-    for example in builder.as_data_source(split):
+    for example in _examples(builder, name, part):
         words = [word.decode() for word in example[tokens]]
         named = [tag_names[tag] if tag_names else tag.decode() for tag in example[tags]]
         if len(named) != len(words) or not all(map(is_tag, named)):
@@ -34,6 +36,16 @@ def read_tfds(name: str, part: str) -> list[Document]:
         if words:  # A blank line at the end of a source file gives an empty example.
             documents.append(from_token_spans(words, spans_of_tags(named)))
     return documents
+
+
+def _examples(builder: Any, name: str, part: str) -> Any:
+    _prepare(builder, name)
+    split = _first_of(_SPLITS[part], builder.info.splits, f"tfds:{name} has no {part} split")
+    return builder.as_data_source(split)
+
+
+def _text(value: object) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
 
 
 def _first_of(wanted: tuple[str, ...], available: Any, problem: str) -> str:

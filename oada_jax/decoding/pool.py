@@ -1,4 +1,7 @@
-"""The compiled half of decoding: a pool of rows, each at its own step of its own target."""
+"""The compiled half of decoding: a pool of rows, each at its own step of its own target.
+
+Each local device has a pool, so callers add a leading device axis to the shapes given here.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -18,6 +21,7 @@ from oada_jax.decoding.grammar import (
     select,
     start_cursor,
 )
+from oada_jax.devices import on_each
 from oada_jax.models.params import Params
 from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.models.stack import Cache, Memory
@@ -49,7 +53,7 @@ class Rows(NamedTuple):
         return (self.cursor.state != DONE) & (self.position < self.text.symbols.shape[1])
 
 
-@partial(jax.jit, static_argnames=("model", "capacity"))
+@on_each(static=("model", "capacity"), shared=("params", "grammar"))
 def start_rows(
     model: Seq2Seq, params: Params, grammar: Grammar, prompts: Prompts, capacity: int
 ) -> Rows:
@@ -63,20 +67,24 @@ def start_rows(
     return Rows(memory, prompts.vocabulary, prompts.text, cursor, token, jnp.zeros(count, int))
 
 
-@partial(jax.jit, static_argnames=("model", "size"))
+@on_each(static=("model", "size"))
 def empty_pool(model: Seq2Seq, like: Rows, size: int) -> tuple[Rows, Cache]:
     pool = jax.tree.map(lambda x: jnp.zeros_like(x, shape=(size, *x.shape[1:])), like)
     pool = pool._replace(cursor=pool.cursor._replace(state=pool.cursor.state + DONE))
     return pool, model.empty_cache(size, like.text.symbols.shape[1])
 
 
-@partial(jax.jit, donate_argnames="pool")
+@on_each(donated=("pool",))
 def admit(pool: Rows, new: Rows, slots: Int[Array, "new"]) -> Rows:
     """A row whose slot is out of range is left out."""
     return jax.tree.map(lambda old, x: old.at[slots].set(x, mode="drop"), pool, new)
 
 
-@partial(jax.jit, static_argnames=("model", "capacity"), donate_argnames=("pool", "cache"))
+@on_each(
+    static=("model", "capacity"),
+    shared=("params", "grammar", "end_penalty", "until_idle"),
+    donated=("pool", "cache"),
+)
 def run_pool(
     model: Seq2Seq,
     params: Params,

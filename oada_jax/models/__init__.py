@@ -1,1 +1,1 @@
-"""BART and T5 over shared layers, and their pretrained weights."""
+"""BART, T5, BERT and RoBERTa over shared layers, and their pretrained weights."""

@@ -24,11 +24,11 @@ def new_adapters(params: Params, rank: int, seed: int) -> Params:
 
 
 def fold_adapters(params: Params) -> Params:
-    """Plain parameters that compute the same."""
+    """Plain parameters that compute the same, on the host."""
     flat = flatten_dict(params)
     for layer in [path[:-1] for path in flat if path[-1] == "adapter_up"]:
         up, down = (flat.pop((*layer, name)) for name in ("adapter_up", "adapter_down"))
-        flat[*layer, "weight"] = _folded(flat[*layer, "weight"], up, down)
+        flat[*layer, "weight"] = np.asarray(_folded(flat[*layer, "weight"], up, down))
     return unflatten_dict(flat)
 
 

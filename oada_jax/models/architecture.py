@@ -1,5 +1,6 @@
-"""The numbers and switches that tell one encoder-decoder from another."""
+"""The numbers and switches that tell one backbone from another."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -11,7 +12,7 @@ class Architecture:
     head_width: int
     feed_forward_width: int
     encoder_layers: int
-    decoder_layers: int
+    decoder_layers: int  # 0 in BERT and RoBERTa.
 
     activation: str
     gated: bool = False
@@ -33,3 +34,7 @@ class Architecture:
     decoder_start_token: int
     end_token: int
     opening_tokens: tuple[int, ...] = ()  # What sources and targets began with in pretraining.
+    mask_token: int = 0
+
+    def framed(self, tokens: Iterable[int]) -> list[int]:
+        return [*self.opening_tokens, *tokens, self.end_token]

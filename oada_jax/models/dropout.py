@@ -4,8 +4,9 @@
 """
 
 import zlib
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt32
@@ -13,10 +14,12 @@ from jaxtyping import Array, Float, UInt32
 _GOLDEN = np.uint32(0x9E3779B9)
 
 
-class Dropout(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Dropout:
     """One pass's randomness. Call it with an array and the name of its place in the network."""
 
-    rate: float = 0.0
+    rate: float = field(default=0.0, metadata={"static": True})
     seed: UInt32[Array, ""] | int = 0
 
     def __call__(self, x: Float[Array, "*shape"], place: str) -> Float[Array, "*shape"]:
@@ -30,7 +33,7 @@ class Dropout(NamedTuple):
         """An independent stream."""
         salt = zlib.crc32(name.encode()) if isinstance(name, str) else name
         mixed = _scramble(jnp.uint32(self.seed) + _GOLDEN)  # The hash would leave a seed of 0 at 0.
-        return self._replace(seed=_scramble(mixed + jnp.uint32(salt)))
+        return replace(self, seed=_scramble(mixed + jnp.uint32(salt)))
 
 
 def _scramble(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,53 +12,73 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import safe_open
 
 from oada_jax.errors import OadaError
-from oada_jax.models import bart, hub, t5
+from oada_jax.models import bart, bert, hub, t5
+from oada_jax.models.encoder import Encoder
 from oada_jax.models.layers import ACTIVATIONS
-from oada_jax.models.params import Params
+from oada_jax.models.params import Params, on_host
 from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.models.subwords import Subwords
 from oada_jax.runtime import matmul_types
 
-FAMILIES = {"bart": bart, "t5": t5}
+FAMILIES = {"bart": bart, "t5": t5, "bert": bert, "roberta": bert, "xlm-roberta": bert}
 
-# Other names under which checkpoints keep the same tensor.
-_ALIASES = {
-    "shared.weight": ("encoder.embed_tokens.weight", "decoder.embed_tokens.weight"),
-    ".wi.weight": (".wi_0.weight",),
-}
+# Rewrites, applied in turn, of other names under which checkpoints keep the same tensors.
+_ALIASES = (
+    (r"^(model|bert|roberta)\.", ""),
+    (r"^(en|de)coder\.embed_tokens\.", "shared."),
+    (r"\.wi_0\.", ".wi."),
+    (r"\.gamma$", ".weight"),
+    (r"\.beta$", ".bias"),
+    (r"^cls\.predictions\.(transform\.)?", "lm_head."),
+    (r"^lm_head\.LayerNorm", "lm_head.layer_norm"),
+)
+_OPTIONAL = ("final_logits_bias", "lm_head.bias")  # Zero where a checkpoint lacks them.
+_FILES = ["*.json", "model*.safetensors", "merges.txt", "vocab.txt", "spiece.model", "*.bpe.model"]
 
 
 class Backbone(NamedTuple):
-    model: Seq2Seq
+    model: Any  # A Seq2Seq or an Encoder.
     params: Params
     subwords: Subwords
 
 
-def load_backbone(name: str, dtype: str = "float32") -> Backbone:
+def load_backbone(name: str, dtype: str = "float32", *, masked_words: bool = False) -> Backbone:
     """`name` is a folder or a hub name. `dtype` is that of matmul operands; weights are float32."""
     folder = fetch(name)
-    return Backbone(*load_model(folder, dtype), load_subwords(folder))
+    model, params = load_model(folder, dtype, masked_words=masked_words)
+    tokenizer = _load_tokenizer(folder)
+    if isinstance(model, Encoder):
+        opening, end = tokenizer("").input_ids
+        special = {"opening_tokens": (opening,), "end_token": end}
+        special["mask_token"] = tokenizer.mask_token_id or 0
+        model = model.clone(architecture=replace(model.architecture, **special))
+    return Backbone(model, params, Subwords(tokenizer.backend_tokenizer, tokenizer.unk_token_id))
 
 
 def load_subwords(folder: Path) -> Subwords:
+    tokenizer = _load_tokenizer(folder)
+    return Subwords(tokenizer.backend_tokenizer, tokenizer.unk_token_id)
+
+
+def _load_tokenizer(folder: Path) -> Any:
     from transformers import AutoTokenizer  # Slow to import, and a saved tagger needs none of it.
 
     tokenizer = AutoTokenizer.from_pretrained(folder)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise OadaError(f"{folder} has no tokenizer. Put the model's tokenizer.json there.")
-    return Subwords(tokenizer.backend_tokenizer, tokenizer.unk_token_id)
+    return tokenizer
 
 
 def fetch(name: str) -> Path:
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser()
-    return hub.download(name, ["*.json", "model*.safetensors", "merges.txt", "spiece.model"])
+    return hub.download(name, _FILES)
 
 
 def load_model(
-    folder: Path, dtype: str = "float32", *, weights: bool = True
-) -> tuple[Seq2Seq, Params]:
-    """Without `weights`, the parameters are only shapes."""
+    folder: Path, dtype: str = "float32", *, weights: bool = True, masked_words: bool = False
+) -> tuple[Any, Params]:
+    """Without `weights`, the parameters are only shapes. `masked_words` is for an encoder."""
     from transformers import AutoConfig
 
     checkpoint = _Checkpoint(folder)
@@ -73,22 +93,33 @@ def load_model(
     if shape.activation not in ACTIVATIONS:
         raise OadaError(f"{folder} uses the activation {shape.activation}, which is not supported.")
 
-    model = Seq2Seq(shape, *matmul_types(dtype))
+    types = matmul_types(dtype)
+    model = (
+        Encoder(shape, *types, masked_words=masked_words)
+        if family is bert
+        else Seq2Seq(shape, *types)
+    )
     shapes = jax.eval_shape(model.random_params, jax.random.key(0))
     if not weights:
         return model, shapes
-    expected = flatten_dict(shapes, sep="/")
     params = {
-        path: jax.device_put(checkpoint.read(checkpoint_name(family, path), leaf.shape))
-        for path, leaf in expected.items()
+        path: on_host(checkpoint.read(checkpoint_name(family, path), leaf.shape))
+        for path, leaf in flatten_dict(shapes, sep="/").items()
     }
+    if family is bert:
+        segments = checkpoint.read(bert.SEGMENTS, (config.type_vocab_size, shape.width))
+        params["encoder/positions"] = params["encoder/positions"] + segments[0]
     return model, unflatten_dict(params, sep="/")
 
 
 def checkpoint_name(family: ModuleType, path: str) -> str:
-    for pattern, replacement in family.NAMES:
-        path = re.sub(pattern, replacement, path)
-    return path.replace("/", ".")
+    return _rewritten(path, family.NAMES).replace("/", ".")
+
+
+def _rewritten(name: str, rewrites: tuple[tuple[str, str], ...]) -> str:
+    for pattern, replacement in rewrites:
+        name = re.sub(pattern, replacement, name)
+    return name
 
 
 class _Checkpoint:
@@ -100,7 +131,7 @@ class _Checkpoint:
         if not files or not (folder / "config.json").is_file():
             raise OadaError(f"{folder} is not a backbone: it needs config.json and safetensors.")
         self.tensors = {
-            name.removeprefix("model."): (file, name)
+            _rewritten(name, _ALIASES): (file, name)
             for file in files
             for name in file.keys()  # noqa: SIM118 (not a dict)
         }
@@ -109,13 +140,11 @@ class _Checkpoint:
         return name in self.tensors
 
     def read(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
-        others = [name.replace(old, new) for old, news in _ALIASES.items() for new in news]
-        found = next((candidate for candidate in (name, *others) if candidate in self), None)
-        if found is None and name == "final_logits_bias":
-            return np.zeros(shape, np.float32)  # Pretrained BART is stored without it.
-        if found is None:
+        if name not in self and name in _OPTIONAL:
+            return np.zeros(shape, np.float32)
+        if name not in self:
             raise OadaError(f"The weights in {self.folder} lack {name}.")
-        file, stored_name = self.tensors[found]
+        file, stored_name = self.tensors[name]
         tensor = np.squeeze(file.get_tensor(stored_name))
         if tensor.shape != tuple(size for size in shape if size != 1):
             raise OadaError(f"{name} in {self.folder} has shape {tensor.shape}, not {shape}.")

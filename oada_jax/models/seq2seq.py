@@ -1,39 +1,16 @@
 """The encoder-decoder that BART and T5 both are, given their `Architecture`."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from oada_jax.models.attention import KeyValueProjection, KeyValues, mask_bias
+from oada_jax.models.attention import KeyValueProjection, KeyValues
 from oada_jax.models.dropout import NO_DROPOUT, Dropout
-from oada_jax.models.int8 import quantize
 from oada_jax.models.layers import Layer
+from oada_jax.models.network import Network
 from oada_jax.models.packing import Packing
 from oada_jax.models.params import Params
 from oada_jax.models.stack import Cache, Memory, Pass, Stack, causal_bias
-
-
-class Vocabulary(Layer):
-    """Everything that has a row for each token."""
-
-    def setup(self) -> None:
-        shape = self.architecture
-        table = nn.initializers.normal(0.02), (shape.vocabulary_size, shape.width)
-        self.embedding = self.param("embedding", *table)
-        self.output = self.embedding if shape.tied_output else self.param("output", *table)
-        if shape.biases:
-            self.bias = self.param("bias", nn.initializers.zeros, (shape.vocabulary_size,))
-
-    def embed(self, tokens: Int[Array, "tokens"]) -> Float[Array, "tokens width"]:
-        return self.embedding[tokens] * self.architecture.embedding_scale
-
-    def logits(self, hidden: Array, tokens: Array) -> Array:
-        hidden *= self.architecture.output_scale
-        logits = jnp.einsum("bqd,bvd->bqv", hidden, self.output[tokens])
-        if self.architecture.biases:
-            logits += self.bias[tokens][:, None]
-        return logits + mask_bias(tokens >= 0)[:, None]
 
 
 class MemoryProjection(Layer):
@@ -47,21 +24,14 @@ class MemoryProjection(Layer):
         )
 
 
-class Seq2Seq(Layer):
-    """Use as `model.with_params(params).encode(...)`.
-
-    Batches are padded rows with their lengths. A `capacity` promises that the lengths sum to no
-    more, and dense layers then run on that many tokens instead of on every cell.
-    """
-
-    int8: bool = False  # Whether `frozen` quantizes.
-
+class Seq2Seq(Network):
     def setup(self) -> None:
+        super().setup()
         shape, dtype = self.architecture, self.dtype
-        self.vocabulary = Vocabulary(shape, dtype)
-        self.encoder = Stack(shape, dtype, layers=shape.encoder_layers)
         self.memory = MemoryProjection(shape, dtype)
-        self.decoder = Stack(shape, dtype, layers=shape.decoder_layers, causal=True)
+        self.decoder = Stack(
+            shape, dtype, layers=shape.decoder_layers, causal=True, remat=self.remat
+        )
 
     def __call__(
         self,
@@ -82,12 +52,8 @@ class Seq2Seq(Layer):
         capacity: int | None = None,
         dropout: Dropout = NO_DROPOUT,
     ) -> Memory:
-        packing = Packing.of(lengths, tokens.shape[1], capacity)
-        positions = jnp.arange(tokens.shape[1])[None]
-        bias = mask_bias(positions < lengths[:, None])[:, None, None]
-        x = self.vocabulary.embed(packing.pack(tokens))
-        x, _ = self.encoder(x, Pass(packing, positions, bias, dropout))
-        return Memory(self.memory(x, packing.by_head(self.architecture.heads)), bias)
+        x, shared = self.read(tokens, lengths, capacity, dropout)
+        return Memory(self.memory(x, shared.packing.by_head(self.architecture.heads)), shared.bias)
 
     def decode(
         self,
@@ -101,8 +67,7 @@ class Seq2Seq(Layer):
         packing = Packing.of(lengths, tokens.shape[1], capacity)
         positions = jnp.arange(tokens.shape[1])[None]
         shared = Pass(packing, positions, causal_bias(positions, tokens.shape[1]), dropout)
-        x, _ = self.decoder(self.vocabulary.embed(packing.pack(tokens)), shared, memory)
-        return packing.unpack(x)
+        return packing.unpack(self.feed(tokens, shared, memory)[0])
 
     def decode_step(
         self,
@@ -119,8 +84,19 @@ class Seq2Seq(Layer):
         offsets, room = jnp.arange(tokens.shape[1]), cache[0].values.shape[2]
         positions = jnp.where(offsets < lengths[:, None], starts[:, None] + offsets, room)
         shared = Pass(packing, positions, causal_bias(positions, room), NO_DROPOUT)
-        x, cache = self.decoder(self.vocabulary.embed(packing.pack(tokens)), shared, memory, cache)
+        x, cache = self.feed(tokens, shared, memory, cache)
         return x[jnp.cumsum(lengths) - 1, None], cache
+
+    def feed(
+        self,
+        tokens: Int[Array, "batch fed"],
+        shared: Pass,
+        memory: Memory,
+        cache: Cache | None = None,
+    ) -> tuple[Float[Array, "capacity width"], Cache]:
+        return self.decoder(
+            self.vocabulary.embed(shared.packing.pack(tokens)), shared, memory, cache
+        )
 
     def logits(
         self, hidden: Float[Array, "batch target width"], tokens: Int[Array, "#batch choices"]
@@ -128,9 +104,10 @@ class Seq2Seq(Layer):
         """Logits of each row's own choice of tokens, in which -1 is padding."""
         return self.vocabulary.logits(hidden, tokens)
 
-    @nn.nowrap
-    def with_params(self, params: Params) -> "Seq2Seq":
-        return self.bind({"params": params})
+    def shifted(self, target: Int[Array, "batch target"]) -> Int[Array, "batch target"]:
+        """The decoder's inputs, for teacher forcing."""
+        start = self.architecture.decoder_start_token
+        return jnp.pad(target[:, :-1], ((0, 0), (1, 0)), constant_values=start)
 
     @nn.nowrap
     def empty_cache(self, rows: int, length: int) -> Cache:
@@ -145,11 +122,3 @@ class Seq2Seq(Layer):
     def random_params(self, key: Array) -> Params:
         tokens, lengths = jnp.zeros((1, 1), int), jnp.ones(1, int)
         return self.init(key, tokens, lengths, tokens, lengths)["params"]
-
-    @nn.nowrap
-    def frozen(self, params: Params) -> Params:
-        """Parameters that will not change, with dense weights converted once for all calls."""
-        convert = quantize if self.int8 else lambda x: x.astype(self.dtype)
-        return jax.tree.map_with_path(
-            lambda path, x: convert(x) if path[-1].key == "weight" else x, params
-        )

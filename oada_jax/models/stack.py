@@ -35,6 +35,9 @@ class Pass(NamedTuple):
     positions: Int[Array, "#batch queries"]
     bias: Float[Array, "#batch #heads #queries keys"]
     dropout: Dropout
+    # Where a cache is not laid out by position: the queries' places in it, and its keys' positions.
+    slots: Int[Array, "batch queries"] | None = None
+    key_positions: Int[Array, "keys"] | None = None
 
 
 class Block(Layer):
@@ -46,12 +49,12 @@ class Block(Layer):
         cached: StoredKeyValues | None,
         source: tuple[Context, Array] | None,
     ) -> tuple[Float[Array, "tokens width"], StoredKeyValues | None]:
-        packing, positions, bias, dropout = shared
+        packing, positions, bias, dropout, slots, _ = shared
 
         y = self._enter("self_norm", x)
         context = self.child(KeyValueProjection, "self_context")(y, packing)
         if cached is not None:
-            context = cached = cached.write(context, positions)
+            context = cached = cached.write(context, positions if slots is None else slots)
         y = self.child(Attention, "self_attention")(y, packing, context, bias, dropout)
         x = self._leave("self_norm", x, y, dropout)
 
@@ -76,6 +79,7 @@ class Block(Layer):
 class Stack(Layer):
     layers: int = 0
     causal: bool = False
+    remat: bool = False
 
     @nn.compact
     def __call__(
@@ -95,11 +99,11 @@ class Stack(Layer):
         x = shared.dropout(x, self.place("input"))
 
         shared = shared._replace(packing=shared.packing.by_head(shape.heads))
-        written = []
+        block, written = nn.remat(Block) if self.remat else Block, []
         for index in range(self.layers):
             cached = cache[index] if cache else None
             source = (memory.layers[index], memory.bias) if memory else None
-            x, cached = self.child(Block, f"block_{index}")(x, shared, cached, source)
+            x, cached = self.child(block, f"block_{index}")(x, shared, cached, source)
             written.append(cached)
 
         if shape.pre_norm:
@@ -113,7 +117,11 @@ class Stack(Layer):
         table = self.param("positions", nn.initializers.normal(0.02), (rows, shape.width))
         positions = jnp.broadcast_to(shared.positions, shared.packing.token_of_cell.shape)
         # A target that outruns the table reuses its last row rather than being cut.
-        return table.at[shared.packing.pack(positions) + shape.position_offset].get(mode="clip")
+        return (
+            jnp.asarray(table)
+            .at[shared.packing.pack(positions) + shape.position_offset]
+            .get(mode="clip")
+        )
 
     @nn.nowrap
     def _relative_bias(self, shared: Pass) -> Float[Array, "#batch heads queries keys"]:
@@ -121,13 +129,15 @@ class Stack(Layer):
         table = self.param(
             "positions", nn.initializers.normal(0.02), (shape.relative_buckets, shape.heads)
         )
+        keys = shared.key_positions
+        keys = jnp.arange(shared.bias.shape[-1]) if keys is None else keys
         buckets = relative_bucket(
-            jnp.arange(shared.bias.shape[-1]) - shared.positions[..., None],
+            keys - shared.positions[..., None],
             buckets=shape.relative_buckets,
             max_distance=shape.relative_max_distance,
             causal=self.causal,
         )
-        return jnp.moveaxis(table[buckets], -1, 1)
+        return jnp.moveaxis(jnp.asarray(table)[buckets], -1, 1)
 
 
 def causal_bias(

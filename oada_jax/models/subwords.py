@@ -11,7 +11,7 @@ class Subwords:
     def __init__(self, tokenizer: Tokenizer, unknown: int) -> None:
         if "Metaspace" in repr(tokenizer.pre_tokenizer):
             tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="never")
-        else:
+        elif "ByteLevel" in repr(tokenizer.pre_tokenizer):
             tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
         tokenizer.no_padding()
         tokenizer.no_truncation()

@@ -1,4 +1,4 @@
-"""One model, fine-tuned with OADA."""
+"""One backbone, fine-tuned with OADA: once, or once for each member of an ensemble."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,15 +10,19 @@ from oada_jax.errors import OadaError
 from oada_jax.models.neighbours import nearest_tokens
 from oada_jax.models.params import Params
 from oada_jax.models.pretrained import load_backbone
+from oada_jax.preprocessing.augmenters import Job, draw
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, type_orders
 from oada_jax.preprocessing.perturbations import Perturber
+from oada_jax.recipes.augmentation import augmented
 from oada_jax.schemes.labels import label_names
 from oada_jax.schemes.passages import SHORTEST_WINDOW, Passage
-from oada_jax.schemes.text import Task, TextScheme
+from oada_jax.schemes.registry import scheme_for
+from oada_jax.schemes.scheme import Scheme, Task
 from oada_jax.settings import Settings
 from oada_jax.tagger import Tagger, decoding_orders
-from oada_jax.training.loop import Trainer, TrainReport, train
+from oada_jax.training.loop import TrainReport, train
 from oada_jax.training.schedule import Schedule
+from oada_jax.training.trainer import Trainer
 
 MOST_LABELS = 250
 
@@ -30,33 +34,52 @@ def fit(
     pretokenized: bool = False,
     workdir: Path | None = None,
 ) -> tuple[Tagger, TrainReport]:
-    scheme, trainer = prepare(documents, settings, pretokenized=pretokenized)
-    report = train(trainer, settings, workdir)
+    scheme, trainer = prepare(documents, settings, pretokenized=pretokenized, workdir=workdir)
+    report = train(trainer, workdir)
     backbone = settings.model.backbone
     history = {
         "backbone": Path(backbone).name if Path(backbone).expanduser().is_dir() else backbone,
         "documents": len(documents),
         "entities": Counter(e.label for document in documents for e in document.entities),
-        "losses": [round(loss, 4) for loss in trainer.losses],
+        "losses": [round(loss, 4) for loss in report.losses[: trainer.steps]],
     }
-    return Tagger(trainer.model, trainer.params, scheme, settings.predict, history), report
+    params = trainer.frozen if report.members else trainer.params
+    return Tagger(trainer.model, params, scheme, settings.predict, history, report.members), report
 
 
 def prepare(
-    documents: Sequence[Document], settings: Settings, *, pretokenized: bool
-) -> tuple[TextScheme, Trainer]:
+    documents: Sequence[Document],
+    settings: Settings,
+    *,
+    pretokenized: bool,
+    workdir: Path | None = None,
+) -> tuple[Scheme, Trainer]:
     task = make_task(documents, settings)
-    decoding_orders(tuple(task.names), settings.predict)  # Fails now rather than after training.
     model, params, subwords = load_backbone(settings.model.backbone, settings.model.dtype)
-    scheme = TextScheme(task, subwords, model.architecture)
-    passages = [p for d in documents for p in scheme.passages(d, pretokenized=pretokenized)]
-    window = max(SHORTEST_WINDOW, *(len(passage.tokens) for passage in passages))
-    scheme = TextScheme(
-        replace(task, window=min(window, task.window)), subwords, model.architecture
-    )
-    schedule = make_schedule(passages, scheme, params, settings)
-    steps = settings.train.steps_for(schedule.passages)
-    return scheme, Trainer(model, params, schedule, settings, steps)
+    model = model.clone(remat=settings.train.remat)
+    kind = scheme_for(model, settings.model.scheme)
+    scheme = kind(task, subwords, model.architecture)
+    decoding_orders(scheme, settings.predict)  # Fails now rather than after training.
+
+    def passages_of(some: Sequence[Document]) -> list[Passage]:
+        return [
+            p for document in some for p in scheme.passages(document, pretokenized=pretokenized)
+        ]
+
+    given = passages_of(documents)
+    window = max(SHORTEST_WINDOW, *(len(passage.tokens) for passage in given))
+    scheme = kind(replace(task, window=min(window, task.window)), subwords, model.architecture)
+
+    copies, members = settings.augment.copies, settings.train.members
+    job = Job(task.names, settings.augment, copies * members, settings.seed, settings.model.dtype)
+    variants = augmented(documents, job, workdir)
+    seeds = [settings.seed * members + member for member in range(members)]
+    datasets = [given + passages_of(draw(variants, copies, seed)) for seed in seeds]
+    schedules = make_schedules(datasets, seeds, scheme, params, settings)
+    # By the given sentences alone, so that augmenters are compared at equal steps.
+    steps = settings.train.steps_for(len(given))
+    criterion = scheme.criterion(model, settings)
+    return scheme, Trainer(criterion, params, schedules, settings, steps, scheme.new_head)
 
 
 def make_task(documents: Sequence[Document], settings: Settings) -> Task:
@@ -68,31 +91,42 @@ def make_task(documents: Sequence[Document], settings: Settings) -> Task:
             f"The training documents have {len(labels)} labels, and the limit is {MOST_LABELS}. "
             f"Are these all meant as labels: {', '.join(labels[:5])}, ...?"
         )
+    nested = any(document.has_overlaps for document in documents)
+    if nested and settings.predict.voting == "word":
+        raise OadaError("Some entities overlap, so predict.voting must be span.")
     return Task(
         names=label_names(labels, settings.model.label_names),
-        nested=any(document.has_overlaps for document in documents),
+        nested=nested,
         instructions=settings.oada.instructions,
     )
 
 
-def make_schedule(
-    passages: Sequence[Passage], scheme: TextScheme, params: Params, settings: Settings
-) -> Schedule:
-    """Every passage under every order: the augmented dataset, made as it is needed."""
+def make_schedules(
+    datasets: Sequence[Sequence[Passage]],
+    seeds: Sequence[int],
+    scheme: Scheme,
+    params: Params,
+    settings: Settings,
+) -> list[Schedule]:
+    """For each dataset, every passage under every order, made as it is needed."""
     orders = [LEFT_TO_RIGHT]
-    if settings.oada.augmentation:
+    if settings.oada.augmentation and scheme.has_orders:
         orders += type_orders(scheme.labels, settings.seed, settings.oada.permutations)
     neighbours = {}
     if settings.perturb.swap:
-        tokens = (token for passage in passages for token in passage.tokens)
+        tokens = (token for passages in datasets for p in passages for token in p.tokens)
         neighbours = nearest_tokens(tokens, params["vocabulary"]["embedding"], scheme.subwords)
-    perturb = Perturber(passages, neighbours, settings.perturb)
-    return Schedule(
-        lambda passage, order, random: scheme.pair(
-            perturb(passages[passage], random), orders[order]
-        ),
-        passages=len(passages),
-        variants=len(orders),
-        batch_size=settings.train.batch_size,
-        seed=settings.seed,
-    )
+
+    def schedule(passages: Sequence[Passage], seed: int) -> Schedule:
+        perturb = Perturber(passages, neighbours, settings.perturb)
+        return Schedule(
+            lambda passage, order, random: scheme.example(
+                perturb(passages[passage], random), orders[order]
+            ),
+            passages=len(passages),
+            variants=len(orders),
+            batch_size=settings.train.batch_size,
+            seed=seed,
+        )
+
+    return list(map(schedule, datasets, seeds))

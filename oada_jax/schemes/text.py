@@ -10,43 +10,38 @@ A target is spelt in symbols: indices into the pair's own small vocabulary, whic
 tokens and then the passage's. The softmax runs over those alone.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain, count
 
 from oada_jax.decoding.grammar import Grammar, build_grammar
-from oada_jax.decoding.loop import Prompt
-from oada_jax.document import Document, Entity
+from oada_jax.decoding.loop import Decoder, Prompt
+from oada_jax.document import Entity
 from oada_jax.errors import OadaError
 from oada_jax.models.architecture import Architecture
+from oada_jax.models.params import Params
+from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.models.subwords import Subwords
 from oada_jax.preprocessing.orders import Order, instruction, rearrange
 from oada_jax.preprocessing.perturbations import Sentence
-from oada_jax.schemes.passages import WINDOW_TOKENS, Passage, split_passages
+from oada_jax.schemes.passages import WINDOW_TOKENS
+from oada_jax.schemes.scheme import Scheme, Task
+from oada_jax.settings import PredictSettings, Settings
 from oada_jax.training.batches import Pair
+from oada_jax.training.pairs import PairCriterion
 
-_LABEL_WORDING = " is a {}."
-_OCCURRENCE_MARK = " again"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Task:
-    """What a tagger was trained to do, which prediction must repeat."""
-
-    names: Mapping[str, str]  # Each label's plain words.
-    nested: bool  # Whether entities may overlap.
-    instructions: bool
-    # Tokens of raw text to tag at a time. On more than it was trained on, a model stops too early.
-    window: int = WINDOW_TOKENS
+LABEL_WORDING = " is a {}."
+OCCURRENCE_MARK = " again"
 
 
-class TextScheme:
+class TextScheme(Scheme):
+    name, network, has_orders = "text", Seq2Seq, True
+
     def __init__(self, task: Task, subwords: Subwords, architecture: Architecture) -> None:
-        self.task, self.subwords, self.architecture = task, subwords, architecture
-        self.labels = tuple(task.names)
+        super().__init__(task, subwords, architecture)
         self.names = _distinct_names(task.names, subwords)
         endings = [_ending(self.names[label], subwords) for label in self.labels]
-        end, mark = architecture.end_token, subwords.encode(_OCCURRENCE_MARK)[-1]
+        end, mark = architecture.end_token, subwords.encode(OCCURRENCE_MARK)[-1]
         self._reserved = {end, mark, *(ending[0] for ending in endings)}
 
         own_tokens = dict.fromkeys([end, mark, *architecture.opening_tokens, *chain(*endings)])
@@ -64,6 +59,7 @@ class TextScheme:
         """What a target may hold besides its passage's tokens."""
         return list(self._symbols)
 
+    @cached_property
     def grammar(self) -> Grammar:
         return build_grammar(
             opening=self._opening,
@@ -73,10 +69,22 @@ class TextScheme:
             nested=self.task.nested,
         )
 
-    def passages(
-        self, document: Document, *, pretokenized: bool = False, size: int = WINDOW_TOKENS
-    ) -> list[Passage]:
-        return split_passages(document, self.subwords, pretokenized=pretokenized, size=size)
+    def criterion(self, model: Seq2Seq, settings: Settings) -> PairCriterion:
+        return PairCriterion(model, settings)
+
+    def find(
+        self,
+        model: Seq2Seq,
+        weights: Params,
+        jobs: Sequence[tuple[Sentence, Order]],
+        settings: PredictSettings,
+    ) -> Iterator[tuple[int, list[Entity]]]:
+        decoder, prompts = (
+            Decoder(model, weights, self.grammar),
+            [self.prompt(*job) for job in jobs],
+        )
+        for job, spans in decoder.decode(prompts, end_penalty=settings.end_penalty):
+            yield job, [Entity(s.start, s.end, self.labels[s.label], s.score) for s in spans]
 
     def prompt(self, passage: Sentence, order: Order) -> Prompt:
         symbol_of = dict(self._symbols)
@@ -93,7 +101,7 @@ class TextScheme:
             word_edges=passage.word_edges,
         )
 
-    def pair(self, passage: Sentence, order: Order) -> Pair:
+    def example(self, passage: Sentence, order: Order) -> Pair:
         prompt = self.prompt(passage, order)
         groups = rearrange(passage.entities, order)
         return Pair(
@@ -133,7 +141,7 @@ class TextScheme:
 
 
 def _ending(name: str, subwords: Subwords) -> tuple[int, ...]:
-    return subwords.encode(_LABEL_WORDING.format(name))
+    return subwords.encode(LABEL_WORDING.format(name))
 
 
 def _distinct_names(names: Mapping[str, str], subwords: Subwords) -> dict[str, str]:

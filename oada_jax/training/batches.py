@@ -43,20 +43,20 @@ class Batch(NamedTuple):
 class BatchShape:
     """The sizes of one device's batch. `*_tokens` bound the sum of its lengths."""
 
-    pairs: int
-    source: int
-    target: int
-    choices: int
-    slots: int
-    orderings: int
-    source_tokens: int
-    target_tokens: int
+    pairs: int = 1
+    source: int = 8
+    target: int = 8
+    choices: int = 16
+    slots: int = 4
+    orderings: int = 1
+    source_tokens: int = 16
+    target_tokens: int = 16
 
     @staticmethod
     def fitting(batches: Iterable[Sequence[Pair]]) -> "BatchShape":
-        """Rounded up a little, so that similar runs share a cached compilation."""
+        """Rounded up to multiples of the defaults, so that similar runs share a compilation."""
         needs = np.max([astuple(_needs(pairs)) for pairs in batches if pairs], axis=0)
-        multiples = astuple(BatchShape(1, 8, 8, 16, 4, 1, 16, 16))
+        multiples = astuple(BatchShape())
         return BatchShape(*(-(-np.maximum(needs, 1) // multiples) * multiples).tolist())
 
 

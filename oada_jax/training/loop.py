@@ -2,120 +2,61 @@
 
 import math
 import time
-from contextlib import ExitStack
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from tqdm.auto import tqdm
 
-from oada_jax.errors import OadaError
-from oada_jax.models.adapters import fold_adapters, new_adapters
-from oada_jax.models.params import Params, merge, split
-from oada_jax.models.seq2seq import Seq2Seq
-from oada_jax.settings import Settings
-from oada_jax.training import devices
-from oada_jax.training.batches import Batch, BatchShape, Pair, make_batch
-from oada_jax.training.checkpoints import Checkpoints
-from oada_jax.training.metrics import MetricsLog
-from oada_jax.training.schedule import Schedule, deal
-from oada_jax.training.step import Constants, TrainState, make_optimizer, make_step
+from oada_jax.cluster import from_leader
+from oada_jax.models.members import Members
+from oada_jax.progress import step_bar
+from oada_jax.stopping import Stopped, deferred_stop
+from oada_jax.training.journal import Journal, diverged
+from oada_jax.training.trainer import Trainer
 
 
 class TrainReport(NamedTuple):
-    steps: int
+    losses: list[float]  # Of every step, those before resuming included.
+    members: Members  # Empty if there is only one.
     resumed_from: int
-    first_step_seconds: float | None  # Mostly compilation.
-    pairs_per_second: float | None  # Over the other steps.
+    timings: dict[str, float]
 
 
-class Trainer:
-    """A run's state and its compiled step. It may consume `params`. Embeddings stay frozen."""
-
-    def __init__(
-        self, model: Seq2Seq, params: Params, schedule: Schedule, settings: Settings, steps: int
-    ) -> None:
-        self.model, self.schedule, self.steps = model, schedule, steps
-        self._seed = settings.seed
-        self.losses: list[float] = []  # Of each step so far; `train` keeps it.
-        self.shape = BatchShape.fitting(hand for step in range(steps) for hand in self._hands(step))
-        if rank := settings.train.rank:
-            self._frozen, trainable = params, new_adapters(params, rank, settings.seed)
-        else:
-            self._frozen, trainable = split(params, "^vocabulary")
-        moments = jax.jit(make_optimizer(settings.train).init)(trainable)
-        self.state = devices.replicate(TrainState(jnp.int32(0), trainable, moments))
-        self._constants = devices.replicate(
-            Constants(
-                model.frozen(self._frozen),
-                seed=jnp.uint32(settings.seed % 2**32),
-                steps=jnp.int32(steps),
-                learning_rate=jnp.float32(settings.train.peak_rate),
-            )
-        )
-        self._prepared: dict[int, Batch] = {}
-        self._step = make_step(model, settings, self.shape)
-
-    @property
-    def params(self) -> Params:
-        return fold_adapters(merge(self._frozen, devices.unreplicate(self.state.params)))
-
-    def update(self) -> dict[str, float]:
-        """Takes the next step and returns its metrics."""
-        step = int(self.state.step)
-        batch = self._prepared.get(step) or self.batch(step)
-        self.state, metrics = self._step(self.state, self._constants, batch)
-        if step + 1 < self.steps:
-            self._prepared = {step + 1: self.batch(step + 1)}  # Made while the devices work.
-        return {name: value.item() for name, value in jax.device_get(metrics).items()}
-
-    def batch(self, step: int) -> Batch:
-        hands = self._hands(step)
-        return devices.stack([make_batch(hand, self.shape, self._seed) for hand in hands])
-
-    def _hands(self, step: int) -> list[list[Pair]]:
-        return deal(self.schedule.pairs(step), devices.device_count())
-
-
-def train(trainer: Trainer, settings: Settings, workdir: Path | None = None) -> TrainReport:
+def train(trainer: Trainer, workdir: Path | None = None) -> TrainReport:
     """Runs to the last step. With a workdir it logs and saves there, and resumes from there."""
-    every = settings.train.checkpoint_every
-    with ExitStack() as stack:
-        checkpoints = None
-        if workdir and every:
-            checkpoints = stack.enter_context(Checkpoints(workdir / "checkpoints"))
-            trainer.state = checkpoints.restore(trainer.state)
-        done = int(trainer.state.step)
-        log = MetricsLog(workdir / "metrics.jsonl", steps_done=done) if workdir else None
-        trainer.losses = log.earlier_losses if log else []
-        bar = stack.enter_context(
-            tqdm(desc="train", unit="step", initial=done, total=trainer.steps)
-        )
-
-        seconds = []
-        for step in range(done + 1, trainer.steps + 1):
+    journal, seconds, recording = Journal(trainer, workdir), [], 0.0
+    with (
+        deferred_stop() as request,
+        closing(journal),
+        step_bar(trainer.done, trainer.total_steps) as bar,
+    ):
+        stop = 0
+        while trainer.done < trainer.total_steps and not stop:
             started = time.perf_counter()
-            metrics = trainer.update()
-            seconds.append(time.perf_counter() - started)
+            with journal.profiled():
+                metrics = trainer.update(request.signal_number)
+            stop, updated = metrics.pop("stop"), time.perf_counter()
             if not math.isfinite(metrics["loss"]):
-                raise OadaError(
-                    f"The loss is {metrics['loss']} at step {step}. Try a lower "
-                    "train.learning_rate, or model.dtype=float32."
-                )
-            trainer.losses.append(metrics["loss"])
-            if log:
-                log.write(step, metrics)
-            if checkpoints and (step % every == 0 or step == trainer.steps):
-                checkpoints.save(trainer.state)
-            if step == done + 1:
+                raise diverged(f"The loss is {metrics['loss']}", trainer.done)
+            journal.record(metrics, stopping=stop > 0)
+            recording += time.perf_counter() - updated
+            seconds.append(updated - started)
+            if len(seconds) == 1:
                 bar.unpause()  # Keeps compilation out of the estimate of time left.
             bar.set_postfix(loss=f"{metrics['loss']:.3f}", refresh=False)
             bar.update()
+        updated = time.perf_counter()
+        from_leader(journal.close)  # No process leaves before the save is whole.
+        timings = {"saving_seconds": recording + time.perf_counter() - updated}
+        if stop:
+            raise Stopped(stop, trainer.done)
 
     # pmap keeps every step that it has compiled, each in thousands of memory maps on a CPU. After
     # some twenty runs in one process, Linux would refuse more, and the compiler would abort.
     jax.clear_caches()
-    rate = settings.train.batch_size / np.mean(seconds[1:]).item() if seconds[1:] else None
-    return TrainReport(trainer.steps, done, seconds[0] if seconds else None, rate)
+    if seconds[1:]:
+        rate = trainer.settings.train.batch_size / np.mean(seconds[1:]).item()
+        timings |= {"first_step_seconds": seconds[0], "pairs_per_second": rate}
+    return TrainReport(journal.losses, journal.members, journal.resumed_from, timings)

@@ -91,9 +91,7 @@ class Objective:
         dropout: Dropout,
     ) -> Float[Array, "rows target choices"]:
         network = self.model.with_params(merge(self.frozen, decoder))
-        tokens = jnp.take_along_axis(vocabulary, targets[:, :-1], axis=1)
-        start = self.model.architecture.decoder_start_token
-        inputs = jnp.pad(tokens, ((0, 0), (1, 0)), constant_values=start)
+        inputs = network.shifted(jnp.take_along_axis(vocabulary, targets, axis=1))
         hidden = network.decode(inputs, lengths, memory, capacity=capacity, dropout=dropout)
         return jax.nn.log_softmax(network.logits(hidden, vocabulary))
 

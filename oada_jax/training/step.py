@@ -1,25 +1,22 @@
 """The optimiser, and the one compiled training step."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Int, UInt32
 
-from oada_jax.losses.oada_xe import annealing
+from oada_jax import devices
 from oada_jax.models.dropout import Dropout
 from oada_jax.models.params import Params
-from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.settings import Settings, TrainSettings
-from oada_jax.training import devices
-from oada_jax.training.batches import Batch, BatchShape
-from oada_jax.training.objective import Objective
+from oada_jax.training.criterion import Criterion, Metrics, Turn
 
 
 class TrainState(NamedTuple):
-    step: Int[Array, ""]  # Updates made so far.
+    step: Int[Array, ""]  # Updates made so far, to this member and those before it.
     params: Params
     optimizer: optax.OptState
 
@@ -29,8 +26,15 @@ class Constants(NamedTuple):
 
     frozen: Params
     seed: UInt32[Array, ""]
-    steps: Int[Array, ""]
+    steps: Int[Array, ""]  # For each member.
     learning_rate: Array
+
+
+class Share(NamedTuple):
+    """What one device is given at a step."""
+
+    batches: Any  # With a leading axis of `train.accumulation`.
+    stop: Int[Array, ""]  # The signal that its process has received, or 0.
 
 
 def make_optimizer(settings: TrainSettings) -> optax.GradientTransformation:
@@ -56,39 +60,46 @@ def learning_rate_share(step: Array, steps: Array, warmup: float) -> Array:
     return jnp.minimum(jnp.minimum((step + 1) / rising, (steps - step) / (steps - rising + 1)), 1)
 
 
-def make_step(
-    model: Seq2Seq, settings: Settings, shape: BatchShape
-) -> Callable[[TrainState, Constants, Batch], tuple[TrainState, dict[str, Array]]]:
-    """The loss is a mean over the target tokens of all devices together."""
-    optimizer = make_optimizer(settings.train)
+def make_step(criterion: Criterion, settings: Settings) -> Any:
+    """The loss is a mean over the target tokens of all devices and accumulated batches together."""
+    optimizer, parts = make_optimizer(settings.train), settings.train.accumulation
 
     def train_step(
-        state: TrainState, constants: Constants, batch: Batch
-    ) -> tuple[TrainState, dict[str, Array]]:
-        tau = annealing(state.step, constants.steps) * settings.oada.xe
-        dropout = Dropout(settings.model.dropout, constants.seed)
-        dropout = dropout.fold_in(state.step).fold_in(devices.this_device())
-        tokens = devices.total(batch.target_lengths.sum())
-        objective = Objective(
-            model, settings.oada, shape, constants.frozen, batch, tau, 1 / tokens, dropout
-        )
-        losses, gradient = objective.losses_and_gradient(state.params)
-        has_choice = batch.listed.sum(axis=1) > 1
-        sums = jax.tree.map(jnp.sum, (losses, has_choice))
-        gradient, (losses, choices) = devices.total((gradient, sums))
+        state: TrainState, constants: Constants, share: Share
+    ) -> tuple[TrainState, Metrics]:
+        step = state.step % constants.steps
+        tau = criterion.tau(step, constants.steps)
+        scale = 1 / devices.total(share.batches.target_lengths.sum())
+        dropout = Dropout(settings.model.dropout, constants.seed).fold_in(state.step)
 
-        share = learning_rate_share(state.step, constants.steps, settings.train.warmup)
-        learning_rate = constants.learning_rate * share
+        def part(number: Array | int) -> tuple[Metrics, Params]:
+            batch = jax.tree.map(lambda x: x[number], share.batches)
+            own = dropout.fold_in(devices.this_device() * parts + number)
+            turn = Turn(constants.frozen, tau, scale, own)
+            return criterion.metrics_and_gradient(state.params, batch, turn)
+
+        metrics, gradient = devices.total(_sum_over(parts, part))
+        warmup = settings.train.warmup
+        learning_rate = constants.learning_rate * learning_rate_share(step, constants.steps, warmup)
         with jax.named_scope("update"):
             updates, moments = optimizer.update(gradient, state.optimizer, state.params)
             params = optax.tree.add_scale(state.params, learning_rate, updates)
         return TrainState(state.step + 1, params, moments), {
-            "loss": losses.total / tokens,
-            "cross_entropy": losses.cross_entropy / tokens,
+            **metrics,
             "tau": tau,
-            "pairs_with_orderings": choices,
-            "pairs_reordered": losses.reordered,
             "learning_rate": learning_rate,
+            "stop": devices.largest(share.stop),
         }
 
     return devices.parallel(train_step)
+
+
+def _sum_over(count: int, term: Callable[[Any], Any]) -> Any:
+    """In a loop, so that only one term's activations are in memory at a time."""
+    if count == 1:
+        return term(0)
+    term = jax.jit(term)  # Traced once, for its shape and for the loop.
+    zeros = optax.tree.zeros_like(jax.eval_shape(term, jnp.int32(0)))
+    return jax.lax.scan(
+        lambda sums, number: (optax.tree.add(sums, term(number)), None), zeros, jnp.arange(count)
+    )[0]

@@ -1,0 +1,63 @@
+"""What every scheme does: documents to examples for training, and passages to entities."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from oada_jax.document import Document, Entity
+from oada_jax.models.architecture import Architecture
+from oada_jax.models.network import Network
+from oada_jax.models.params import Params
+from oada_jax.models.subwords import Subwords
+from oada_jax.preprocessing.orders import Order
+from oada_jax.preprocessing.perturbations import Sentence
+from oada_jax.schemes.passages import WINDOW_TOKENS, Passage, split_passages
+from oada_jax.settings import PredictSettings, Settings
+from oada_jax.training.criterion import Criterion, Example
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """What a tagger was trained to do, which prediction must repeat."""
+
+    names: Mapping[str, str]  # Each label's plain words.
+    nested: bool  # Whether entities may overlap.
+    instructions: bool
+    # Tokens of raw text to tag at a time. On more than it was trained on, a model stops too early.
+    window: int = WINDOW_TOKENS
+
+
+class Scheme(ABC):
+    name: ClassVar[str]
+    network: ClassVar[type[Network]]
+    has_orders: ClassVar[bool]  # Whether its targets list entities, and so can follow an order.
+
+    def __init__(self, task: Task, subwords: Subwords, architecture: Architecture) -> None:
+        self.task, self.subwords, self.architecture = task, subwords, architecture
+        self.labels = tuple(task.names)
+
+    def passages(
+        self, document: Document, *, pretokenized: bool = False, size: int = WINDOW_TOKENS
+    ) -> list[Passage]:
+        return split_passages(document, self.subwords, pretokenized=pretokenized, size=size)
+
+    def new_head(self, seed: int) -> Params:
+        """The parameters that it needs besides the backbone's."""
+        return {}
+
+    @abstractmethod
+    def example(self, passage: Sentence, order: Order) -> Example: ...
+
+    @abstractmethod
+    def criterion(self, model: Any, settings: Settings) -> Criterion: ...
+
+    @abstractmethod
+    def find(
+        self,
+        model: Any,
+        weights: Params,
+        jobs: Sequence[tuple[Sentence, Order]],
+        settings: PredictSettings,
+    ) -> Iterator[tuple[int, list[Entity]]]:
+        """Each job's index and its entities in token offsets, in the order in which they finish."""
