@@ -3,7 +3,7 @@ VENV ?= .venv
 OUT ?= bench.json
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench install
+.PHONY: demo test bench results augmentation install
 
 demo: install
 	$(BIN)/python main.py --config=configs/demo.py
@@ -17,6 +17,27 @@ test: $(VENV)/.test-tools
 
 bench: $(VENV)/.bench-tools
 	$(BIN)/python -m benchmarks.cpu --out $(OUT) --only $(ONLY)
+
+# These run only the cells that docs/results.csv lacks, and then rewrite the tables in docs/.
+SWEEP := $(BIN)/python -m launch.sweep --record docs/results.csv --out workdirs/results
+SPLITS := --vary data.split 1 2 3
+PARAPHRASER := --vary augment.paraphraser workdirs/paraphraser/model
+PROTOCOL := configs/snips_paraphrase.py configs/atis_paraphrase.py $(PARAPHRASER) \
+	--vary train.rank 16 --vary train.learning_rate 1e-3 --vary train.batch_size 8 --vary train.epochs 10
+
+results: install
+	$(SWEEP) configs/conll_5shot.py --vary data.k 5 10 20 50 $(SPLITS) --into docs/results.md conll
+	$(SWEEP) configs/conll_5shot_no_oada.py configs/conll_5shot_t5.py configs/mit_movie_5shot.py \
+		configs/genia_5shot.py $(SPLITS) --into docs/results.md others
+
+# A cell that is not in the record needs the paraphraser of configs/paws_paraphraser_small.py.
+augmentation: install
+	$(SWEEP) $(PROTOCOL) --vary augment.copies 0 1 2 --into docs/augmentation.md protocol
+	$(SWEEP) $(PROTOCOL) --vary augment.filter True False --into docs/augmentation.md filter
+	$(SWEEP) configs/conll_5shot_paper.py $(PARAPHRASER) $(SPLITS) --vary data.evaluate_on dev \
+		--vary data.evaluate_size 400 --vary train.steps 64 --vary oada.assignment hungarian \
+		--vary augment.methods '' tokens entities paraphrase melm entda \
+		--into docs/augmentation.md augmenters
 
 install: $(VENV)/.installed
 

@@ -19,19 +19,35 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from benchmarks.processes import Side
-from benchmarks.races import OURS, Results, lead, ours_training, predict_race, table, train_race
+from benchmarks.races import (
+    OURS,
+    Results,
+    lead,
+    ours_training,
+    predict_race,
+    sampling_race,
+    table,
+    train_race,
+)
 from benchmarks.workloads import Workload
+from oada_jax.preprocessing.paraphrases import FLAN_PROMPT
+from oada_jax.runtime import matmul_types
 
 TARGETS = {
     "train_vs_pytorch": 3,
     "predict_vs_generate": 4,
     "predict_vs_ctranslate2": 2,
     "headline_vs_pytorch": 3,
+    "tags_train_vs_pytorch": 2,
+    "tags_predict_vs_pytorch": 1.5,
+    "sampling_vs_generate": 3,
 }
 CONLL = Workload("conll_5shot")
 SAMPLED = {"data.evaluate_on": "dev", "data.evaluate_size": 600}
-TORCH, GENERATE, CT2 = "PyTorch", "generate", "CTranslate2"
+TORCH, GENERATE, CT2, ONNX = "PyTorch", "generate", "CTranslate2", "ONNX Runtime"
 CT2_MAPPED = f"{CT2}, vocabulary map"
 CT2_BATCH_SIZE = 64  # Faster than 32 on dev sentences.
 
@@ -41,14 +57,14 @@ Section = dict[str, Results]
 def train_and_predict(workload: Workload, scratch: Path, *, thorough: bool = False) -> Section:
     trainers = {
         OURS: ours_training(workload),
-        TORCH: ("pytorch_peer.Training", workload.settings, "bfloat16"),
+        TORCH: ("pytorch_peer.Training", workload.settings, _dtype()),
     }
     train = train_race(trainers, rounds=5, peer_stride=3 if thorough else 8, save_to=scratch)
     with Side("ctranslate2_peer.Converter") as converter:
         converter.timed("convert", scratch)
     taggers = {
         OURS: ("ours.Prediction", scratch),
-        GENERATE: ("pytorch_peer.exported", scratch, "bfloat16"),
+        GENERATE: ("pytorch_peer.exported", scratch, _dtype()),
         CT2: ("ctranslate2_peer.Translator", scratch, CT2_BATCH_SIZE, False),
     }
     if thorough:
@@ -59,6 +75,33 @@ def train_and_predict(workload: Workload, scratch: Path, *, thorough: bool = Fal
     for ours in train[OURS], predict[OURS]:
         ours["share_of_ceiling"] = ours["rate"] * ours["operations"] / ceiling
     return {"train": train, "predict": predict}
+
+
+def tags(scratch: Path) -> Section:
+    workload = CONLL.but({**SAMPLED, "model.backbone": "FacebookAI/roberta-base"})
+    peer = "tagging_peers.TagTraining", workload.settings, _dtype()
+    train = train_race(
+        {OURS: ours_training(workload), TORCH: peer}, rounds=5, peer_stride=4, save_to=scratch
+    )
+    taggers = {
+        OURS: ("ours.Prediction", scratch),
+        TORCH: ("tagging_peers.TagPrediction", scratch, _dtype()),
+        ONNX: ("tagging_peers.OnnxPrediction", scratch, False),
+        f"{ONNX}, int8": ("tagging_peers.OnnxPrediction", scratch, True),
+    }
+    return {"train": train, "predict": predict_race(taggers, workload.gold(), rounds=2)}
+
+
+def sampling(_: Path) -> Section:
+    """The default paraphraser, on SNIPS."""
+    workload = Workload("snips_paraphrase")
+    augment = workload.settings.augment
+    prompts = [FLAN_PROMPT.format(shot.text) for shot in workload.shots()[::6]]
+    entrants = {
+        OURS: ("ours.Sampling", augment.paraphraser),
+        GENERATE: ("pytorch_peer.Sampling", augment.paraphraser, _dtype()),
+    }
+    return {"sample": sampling_race(entrants, prompts, count=augment.samples, rounds=2)}
 
 
 def all_weights(_: Path) -> Section:
@@ -121,6 +164,8 @@ SECTIONS: dict[str, Callable[[Path], Section]] = {
         train_and_predict, Workload("genia_5shot", {**SAMPLED, "data.evaluate_size": 200})
     ),
     "scaling": scaling,
+    "tags": tags,
+    "sampling": sampling,
 }
 
 
@@ -136,7 +181,18 @@ def ratios(sections: dict[str, Section]) -> dict[str, float]:
             found[f"headline_vs_pytorch{key}"] = (
                 command[TORCH]["seconds"] / command[ours]["seconds"]
             )
+    if tagging := sections.get("tags"):
+        found["tags_train_vs_pytorch"] = lead(tagging["train"], TORCH)
+        found["tags_predict_vs_pytorch"] = lead(tagging["predict"], TORCH)
+        found["tags_predict_vs_onnx_runtime"] = lead(tagging["predict"], ONNX, f"{ONNX}, int8")
+    if "sampling" in sections:
+        found["sampling_vs_generate"] = lead(sections["sampling"]["sample"], GENERATE)
     return found
+
+
+def _dtype() -> str:
+    """The peers' best: on a CPU that lacks bfloat16, it is far slower than float32."""
+    return matmul_types()[0]
 
 
 def _ceiling() -> dict[str, float]:
@@ -164,10 +220,12 @@ def main() -> None:
     parser.add_argument("--only", nargs="*", choices=SECTIONS, default=[])
     arguments = parser.parse_args()
     os.environ |= {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
-    libraries = ("jax", "torch", "transformers", "ctranslate2")
+    jax.config.update("jax_platforms", "cpu")
+    libraries = ("jax", "torch", "transformers", "ctranslate2", "onnxruntime")
     machine = {
         "processor": platform.machine(),
         "cores": os.cpu_count(),
+        "matmul_dtype": _dtype(),
         "matmul_operations_per_second": _ceiling(),
         **{name: version(name) for name in libraries},
     }

@@ -13,6 +13,7 @@ from oada_jax import Document, Tagger
 from oada_jax.models.int8 import int8_matmul, quantize
 from oada_jax.models.matmul import matmul
 from oada_jax.models.params import Params
+from oada_jax.preprocessing.generation import generate, load_generator
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
 from oada_jax.recipes.single import prepare
 from oada_jax.runtime import matmul_types
@@ -56,6 +57,14 @@ class Prediction:
         passages = [p for d in predictions for p in scheme.passages(d, pretokenized=True)]
         pairs = [scheme.example(passage, LEFT_TO_RIGHT) for passage in passages]
         return _dense_operations(self.tagger.params, pairs) * len(pairs) / len(predictions)
+
+
+class Sampling:
+    def __init__(self, name: str) -> None:
+        self.generator = load_generator(name, "auto")
+
+    def sample(self, prompts: Sequence[str], count: int) -> list[list[str]]:
+        return generate(self.generator, prompts, count=count, seed=0, title="paraphrase")
 
 
 def _dense_operations(params: Params, pairs: Sequence[Example]) -> float:

@@ -6,16 +6,16 @@ from typing import Any
 
 import torch
 from flax.traverse_util import flatten_dict
-from transformers import AutoModelForSeq2SeqLM, GenerationConfig, LogitsProcessorList
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig, LogitsProcessorList
 
 from benchmarks.free_decoding import FreeDecoder, Tokens, load_scheme, longest_output
+from oada_jax.decoding.sampling import TOP_K, longest_sample
 from oada_jax.models.adapters import new_adapters
 from oada_jax.models.packing import padded
 from oada_jax.models.params import Params
 from oada_jax.models.pretrained import FAMILIES, checkpoint_name, fetch, load_model
 from oada_jax.schemes.text import TextScheme
 from oada_jax.settings import PredictSettings, Settings
-from oada_jax.training.batches import Pair
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CPU_BATCH_SIZE = 64  # Of `generate`: faster than 16 and 32 on dev sentences.
@@ -35,9 +35,10 @@ class Adapted(torch.nn.Module):
 
 
 def add_adapters(model: Any, adapters: Params) -> None:
-    """Freezes the model, and gives it a copy of our adapters."""
-    model.requires_grad_(False)
-    flat, root = flatten_dict(adapters, sep="/"), getattr(model, "model", model)
+    """Freezes the model but for a head of tags, and gives it a copy of our adapters."""
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad_(name.startswith("classifier"))
+    flat, root = flatten_dict(adapters, sep="/"), model.base_model
     for layer in {path.rpartition("/")[0] for path in flat}:
         name = checkpoint_name(FAMILIES[model.config.model_type], f"{layer}/weight")
         name = name.removesuffix(".weight")
@@ -59,7 +60,7 @@ class Training:
     ) -> None:
         self.settings, self.autocast = settings.train, precision == "autocast"
         folder, dtype = fetch(settings.model.backbone), "float32" if self.autocast else precision
-        self.model = AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=dtype).train()
+        self.model = self.load(folder, dtype).train()
         self.model.get_input_embeddings().requires_grad_(False)
         if self.settings.rank:
             shapes = load_model(folder, weights=False)[1]
@@ -71,16 +72,22 @@ class Training:
         if compiled_shape:
             self.forward = torch.compile(self.model, mode="reduce-overhead", dynamic=False)
 
-    def train(self, batches: Sequence[Sequence[Pair]]) -> list[float]:
-        return [loss.item() for loss in [self.update(pairs) for pairs in batches]]
+    def load(self, folder: Path, dtype: str) -> Any:
+        return AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=dtype)
 
-    def update(self, pairs: Sequence[Pair]) -> torch.Tensor:
+    def train(self, batches: Sequence[Sequence[Any]]) -> list[float]:
+        return [loss.item() for loss in [self.update(examples) for examples in batches]]
+
+    def loss(self, examples: Sequence[Any]) -> torch.Tensor:
         pad = self.model.config.pad_token_id
-        source = _tensor([pair.source for pair in pairs], pad, self.lengths[0])
-        targets = [[pair.vocabulary[symbol] for symbol in pair.target] for pair in pairs]
-        labels = _tensor(targets, -100, self.lengths[1])
+        source = as_tensor([pair.source for pair in examples], pad, self.lengths[0])
+        targets = [[pair.vocabulary[symbol] for symbol in pair.target] for pair in examples]
+        labels = as_tensor(targets, -100, self.lengths[1])
+        return self.forward(source, source != pad, labels=labels, use_cache=False).loss
+
+    def update(self, examples: Sequence[Any]) -> torch.Tensor:
         with torch.autocast(DEVICE, torch.bfloat16, enabled=self.autocast):
-            loss = self.forward(source, source != pad, labels=labels, use_cache=False).loss
+            loss = self.loss(examples)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.trained, self.settings.max_gradient_norm, foreach=True)
         self.optimizer.step()
@@ -113,7 +120,7 @@ class Generate(FreeDecoder):
 
     def _batch(self, sources: Sequence[Tokens]) -> list[Tokens]:
         config = self.model.config
-        source = _tensor(sources, config.pad_token_id)
+        source = as_tensor(sources, config.pad_token_id)
         bias = torch.full((len(sources), config.vocab_size), -torch.inf, device=DEVICE)
         bias.scatter_(1, source, 0)
         bias[:, self.scheme.own_tokens] = 0
@@ -127,11 +134,30 @@ class Generate(FreeDecoder):
         return [[t for t in row if t != config.pad_token_id] for row in output[:, 1:].tolist()]
 
 
+class Sampling:
+    """`generate`, with all of a prompt's samples in one batch and our limit on their length."""
+
+    def __init__(self, name: str, dtype: str) -> None:
+        self.model = AutoModelForSeq2SeqLM.from_pretrained(fetch(name), dtype=dtype).to(DEVICE)
+        self.tokenizer = AutoTokenizer.from_pretrained(fetch(name))
+
+    @torch.inference_mode()
+    def sample(self, prompts: Sequence[str], count: int) -> list[list[str]]:
+        texts = []
+        for prompt in prompts:
+            inputs = self.tokenizer(prompt, return_tensors="pt").to(DEVICE)
+            options = {"do_sample": True, "top_k": TOP_K, "num_return_sequences": count}
+            options["max_new_tokens"] = longest_sample(inputs.input_ids[0])
+            samples = self.model.generate(**inputs, **options)
+            texts.append(list(set(self.tokenizer.batch_decode(samples, skip_special_tokens=True))))
+        return texts
+
+
 def exported(folder: Path, dtype: str, batch_size: int = CPU_BATCH_SIZE) -> Generate:
     model = AutoModelForSeq2SeqLM.from_pretrained(folder / "exported", dtype=dtype)
     return Generate(model, load_scheme(folder), batch_size)
 
 
-def _tensor(rows: Sequence[Tokens], fill: int, length: int | None = None) -> torch.Tensor:
+def as_tensor(rows: Sequence[Tokens], fill: int, length: int | None = None) -> torch.Tensor:
     """By default padded only to the longest row."""
     return torch.from_numpy(padded(rows, length or max(map(len, rows)), fill)).long().to(DEVICE)

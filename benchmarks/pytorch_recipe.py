@@ -10,7 +10,7 @@ from benchmarks.workloads import Workload
 from oada_jax.evaluation.scores import score
 from oada_jax.models.pretrained import fetch, load_model, load_subwords
 from oada_jax.recipes.single import make_schedules, make_task
-from oada_jax.runtime import prepare_process
+from oada_jax.runtime import matmul_types, prepare_process
 from oada_jax.schemes.text import TextScheme
 from oada_jax.training.step import learning_rate_share
 
@@ -22,7 +22,7 @@ def main() -> None:
     folder = fetch(settings.model.backbone)
     architecture = load_model(folder, weights=False)[0].architecture
     scheme = TextScheme(make_task(shots, settings), load_subwords(folder), architecture)
-    training = Training(settings, "bfloat16")
+    training = Training(settings, matmul_types()[0])
 
     embedding = training.model.get_input_embeddings().weight.float().cpu().numpy()
     passages = [p for document in shots for p in scheme.passages(document, pretokenized=True)]

@@ -83,6 +83,27 @@ def predict_race(
     return results
 
 
+def sampling_race(
+    entrants: Entrants, prompts: Sequence[str], *, count: int, rounds: int
+) -> Results:
+    """Samples a second, from prompts to their distinct texts. The first share is a warm-up."""
+    with ExitStack() as stack:
+        sides = {name: stack.enter_context(Side(*how)) for name, how in entrants.items()}
+        warm_up, *shares = _parts(prompts, rounds + 1)
+        for name, side in sides.items():
+            side.timed("sample", warm_up if name == OURS else warm_up[:1], count)
+        turns: dict[str, list[tuple[int, float]]] = {name: [] for name in sides}
+        distinct: dict[str, list[int]] = {name: [] for name in sides}
+        for share in shares:
+            for name, side in sides.items():
+                texts, seconds = side.timed("sample", share, count)
+                turns[name].append((len(share) * count, seconds))
+                distinct[name] += map(len, texts)
+    return {
+        name: _rate(turns[name]) | {"distinct": statistics.mean(distinct[name])} for name in sides
+    }
+
+
 def ours_training(workload: Workload) -> tuple[Any, ...]:
     return "ours.Training", workload
 

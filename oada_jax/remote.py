@@ -48,7 +48,8 @@ class _Mirror:
         import fsspec  # Slow to import, and seldom needed.
 
         self.address = address
-        self._store, root = fsspec.url_to_fs(address, use_listings_cache=False)
+        options = {"auto_mkdir": True} if address.startswith("file://") else {}
+        self._store, root = fsspec.url_to_fs(address, use_listings_cache=False, **options)
         self._root = root.rstrip("/")
         self._lease, self._manifest = f"{self._root}/.lease", f"{self._root}/.manifest.json"
         self._pushed: dict[str, Any] | None = None  # Each file's size and time, once pulled.

@@ -76,6 +76,10 @@ def test_convert_and_augment(oada, tmp_path):
     assert len(rest) + 1 == 6 * len(read(LESSONS))
     assert first.fields["instruction"] == "date person city:"
     assert [entity["start"] for entity in first.fields["target"]] == [15, 0]
+    both = parsed(oada("augment", LESSONS, "--with", "entities,tokens", "--copies", 1), tmp_path)
+    assert both[: len(read(LESSONS))] == read(LESSONS)
+    assert {d.fields["augmenter"] for d in both[len(read(LESSONS)) :]} == {"entities", "tokens"}
+    assert "Choose from: permutation" in oada("augment", LESSONS, "--with", "token", status=1)
     names.write_text('{"Place": "city"}')
     assert "names Place" in oada(
         "fit", LESSONS, "--out", tmp_path / "m", "--labels", names, status=1

@@ -328,6 +328,17 @@ def test_a_table_with_no_text_column_asks_for_one(tmp_path):
     assert list(stream_texts(path, "fault report")) == [Document("It broke", (), {"id": "7"})]
 
 
+def test_no_field_is_lost_to_the_output_names(tmp_path):
+    table = saved(tmp_path, "text,entities,body\nHi,3,It broke\n", "a.csv")
+    assert list(stream_texts(table, "body")) == [
+        Document("It broke", (), {"input_text": "Hi", "input_entities": "3"})
+    ]
+    lines = saved(tmp_path, '{"text": "Hi", "body": "It broke", "entities": []}\n', "a.jsonl")
+    assert list(stream_texts(lines, "body")) == [
+        Document("It broke", (), {"body": "It broke", "input_text": "Hi"})
+    ]
+
+
 def test_check_finds_each_kind_of_problem():
     texts = ["[Ana |x]ran[.|x]", "[Gr|X]az", "[Ana|x] ran", "[Ana|y] ran", "[\x1b[2J|y]|x]"]
     documents = [*map(marked, texts), Document("a b c", [Entity(0, 3, "x"), Entity(2, 5, "x")])]

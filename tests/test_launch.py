@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import socket
-import time
 
 import numpy as np
 import psutil
@@ -67,7 +66,7 @@ def test_a_tpu_slice_with_its_workdir_in_a_store(programs, alone, stand_ins, tmp
 
 
 def test_a_signal_to_one_process_saves_all_and_other_devices_continue(programs, tmp_path):
-    changes = {"train.steps": 150, "train.members": 2}
+    changes = {"train.steps": 150, "train.members": 2, "train.checkpoint_every": 100}
     broken, whole = tmp_path / "broken", tmp_path / "whole"
     with programs.started(*TWO, *programs.flags(broken, changes)) as launcher:
         wait_for_steps(launcher, broken)
@@ -110,12 +109,9 @@ def test_when_a_worker_dies_the_other_fails(programs, stand_ins, tmp_path, victi
         programs.started(*MAIN, *flags, **cluster, OADA_PROCESS_ID=1) as follower,
     ):
         wait_for_steps(leader, tmp_path / "run")
-        workers, started = [leader, follower], time.monotonic()
+        workers = [leader, follower]
         workers.pop(victim).kill()
         assert workers[0].wait(120) != 0
-        print(
-            f"It left after {time.monotonic() - started:.0f} s:", workers[0].log.read_text()[-1500:]
-        )
 
 
 @pytest.mark.parametrize(

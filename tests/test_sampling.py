@@ -34,6 +34,7 @@ def test_each_sample_is_what_pytorch_draws_from_the_same_randomness(
     # With a dozen tokens, samples share their beginnings and soon end.
     reference = torch_model(tiny(kind))
     reference.resize_token_embeddings(12)
+    reference.lm_head.weight.data *= 0.3
     reference.save_pretrained(tmp_path)
     model, params = load_model(tmp_path)
     monkeypatch.setattr(sampling, "TOP_K", 11)

@@ -13,6 +13,8 @@ from oada_jax.recipes.single import make_task
 from oada_jax.schemes.text import TextScheme
 from oada_jax.settings import Settings
 
+torch.set_num_threads(1)  # Its threads spin, and starve the tests that run beside it.
+
 KINDS = ("bart", "t5", "flan")
 ENCODERS = ("bert", "roberta")
 UNPERTURBED = {"perturb": {"crop": 0.0, "erase": 0.0, "join": 0.0, "swap": 0.0}}

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -83,8 +83,15 @@ def _from_record(placed: Placed, path: Path, column: str | None) -> list[Documen
         key = column or text_key(record)
         if not isinstance(record[key], str):
             raise ValueError(f"the text must be a string, not {record[key]!r:.40}")
-    fields = {name: value for name, value in record.items() if name not in ("text", "entities")}
-    return [Document(record[key], (), fields)]
+    replaced = ("entities", "text") if key == "text" else ("entities",)
+    return [_document(record[key], (pair for pair in record.items() if pair[0] not in replaced))]
+
+
+def _document(text: str, others: Iterable[tuple[str, Any]]) -> Document:
+    """A field whose name the output needs is kept under another."""
+    return Document(
+        text, (), {f"input_{k}" if k in ("text", "entities") else k: x for k, x in others if k}
+    )
 
 
 def _from_table(table: tables.Table, lines: Lines, path: Path) -> Iterator[Document]:
@@ -95,6 +102,4 @@ def _from_table(table: tables.Table, lines: Lines, path: Path) -> Iterator[Docum
                 for at, pair in enumerate(zip(table.names, cells, strict=True))
                 if at != table.roles["text"]
             )
-            yield Document(
-                table.cell(cells, "text"), (), {name: cell for name, cell in others if name}
-            )
+            yield _document(table.cell(cells, "text"), others)

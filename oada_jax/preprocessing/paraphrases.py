@@ -15,7 +15,7 @@ from oada_jax.preprocessing.gazetteer import Gazetteer, carry_entities, words_of
 from oada_jax.preprocessing.generation import generate, load_generator
 from oada_jax.runtime import matmul_types
 
-_FLAN_PROMPT = "Paraphrase this sentence: {}"
+FLAN_PROMPT = "Paraphrase this sentence: {}"
 
 
 def paraphrase(originals: Sequence[Document], job: Job) -> Iterator[list[Document]]:
@@ -70,5 +70,5 @@ def _sampled(texts: Sequence[str], job: Job) -> list[list[str]]:
 def usual_prompt(shape: Architecture, name: str = "") -> str:
     """Flan-T5 follows an instruction. By convention other T5s have a prefix, and BARTs none."""
     if re.fullmatch(r"flan-t5-[a-z]+", Path(name).name.lower()):
-        return _FLAN_PROMPT
+        return FLAN_PROMPT
     return "{}" if shape.absolute_positions else "paraphrase: {}"

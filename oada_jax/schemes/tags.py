@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from oada_jax.data.tokens import spans_of_tags
@@ -34,10 +35,9 @@ class TagScheme(Scheme):
                 "Choose a BART or T5 backbone, or remove the overlaps."
             )
         super().__init__(task, subwords, architecture)
-
-    @property
-    def tags(self) -> list[str]:
-        return _tag_names(self.labels)
+        self.tags = _tag_names(self.labels)
+        self._numbered = _tag_names([str(number) for number in range(len(self.labels))])
+        self._skipped = len(architecture.opening_tokens)
 
     def new_head(self, seed: int) -> Params:
         return new_tag_head(self.architecture.width, len(self.tags), seed)
@@ -61,21 +61,22 @@ class TagScheme(Scheme):
         jobs: Sequence[tuple[Sentence, Order]],
         settings: PredictSettings,
     ) -> Iterator[tuple[int, list[Entity]]]:
-        """An entity's score is its least likely word's probability of having that label."""
         sources = [self.architecture.framed(passage.tokens) for passage, _ in jobs]
-        numbered = _tag_names([str(number) for number in range(len(self.labels))])
         for job, (tags, scores) in read_tokens(model, weights, sources, _best_tags):
-            edges = jobs[job][0].word_edges
-            firsts = [self._skipped + edge for edge in edges[:-1]]
-            own = scores[firsts].tolist()
-            yield job, [
-                Entity(edges[start], edges[end], self.labels[int(number)], min(own[start:end]))
-                for start, end, number in spans_of_tags([numbered[tag] for tag in tags[firsts]])
-            ]  # fmt: skip
+            yield job, self.entities(jobs[job][0], tags, scores)
 
-    @property
-    def _skipped(self) -> int:
-        return len(self.architecture.opening_tokens)
+    def entities(self, passage: Sentence, tags: np.ndarray, scores: np.ndarray) -> list[Entity]:
+        """From each source token's tag and score. An entity gets its words' lowest score."""
+        edges = passage.word_edges
+        firsts = [self._skipped + edge for edge in edges[:-1]]
+        own, spans = (
+            scores[firsts].tolist(),
+            spans_of_tags([self._numbered[t] for t in tags[firsts]]),
+        )
+        return [
+            Entity(edges[start], edges[end], self.labels[int(number)], min(own[start:end]))
+            for start, end, number in spans
+        ]
 
 
 def _tag_names(labels: Sequence[str]) -> list[str]:
@@ -85,6 +86,7 @@ def _tag_names(labels: Sequence[str]) -> list[str]:
 def _best_tags(
     network: Encoder, hidden: Float[Array, "tokens width"]
 ) -> tuple[Int[Array, "tokens"], Float[Array, "tokens"]]:
+    """Each token's likeliest tag, and its probability of having that tag's label."""
     probabilities = jax.nn.softmax(network.tag_logits(hidden))
     tags = probabilities.argmax(axis=1)
     same_label = (jnp.arange(probabilities.shape[1]) + 1) // 2 == (tags[:, None] + 1) // 2

@@ -1,8 +1,10 @@
 """The last two training states, kept by orbax as host arrays, which fit any number of devices."""
 
 import logging
+import shutil
 import uuid
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,8 @@ import orbax.checkpoint.experimental.v1 as ocp
 
 from oada_jax.errors import OadaError
 from oada_jax.training.step import TrainState
+
+_OVERHEAD_BYTES = 2**20
 
 
 class Checkpoints:
@@ -53,13 +57,20 @@ class Checkpoints:
 
     def save(self, state: TrainState) -> None:
         state = jax.device_get(state)
-        stored = {"state": state, "checksum": _checksum(state)}
-        self._guarded(lambda: self._open().save_async(int(state.step), stored, force=True))
+        self._guarded(lambda: self._start_saving(state))
 
     def close(self) -> None:
         checkpointer, self._checkpointer = self._checkpointer, None
         if checkpointer:
             self._guarded(checkpointer.close)
+
+    def _start_saving(self, state: TrainState) -> None:
+        self._open().wait()
+        needed = sum(leaf.nbytes for leaf in jax.tree.leaves(state)) + _OVERHEAD_BYTES
+        if shutil.disk_usage(self._folder).free < needed:  # Else orbax's threads fail noisily.
+            raise OSError(f"it needs {needed / 1e6:.0f} MB, and the disk is full")
+        stored = {"state": state, "checksum": _checksum(state)}
+        self._open().save_async(int(state.step), stored, force=True)
 
     def _open(self) -> Any:
         if self._checkpointer is None:
@@ -80,13 +91,13 @@ class Checkpoints:
             raise ValueError("its checksum is wrong")
         return stored["state"]
 
-    def _guarded(self, writing: Any) -> None:
+    def _guarded(self, writing: Callable[[], None]) -> None:
         try:
             writing()
         except (OSError, ValueError) as error:
             raise OadaError(
-                f"Cannot save a checkpoint in {self._folder} ({_first_line(error)}). If the disk "
-                "is full, make room. The same command continues from the last checkpoint."
+                f"Cannot save a checkpoint in {self._folder}: {_first_line(error)}. "
+                "The same command continues from the last checkpoint."
             ) from error
 
 
