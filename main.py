@@ -22,7 +22,6 @@ CONFIG = config_flags.DEFINE_config_file("config", None, "A file from configs/."
 WORKDIR = flags.DEFINE_string(
     "workdir", None, "A folder or gs://BUCKET/PATH. Default: a folder in workdirs/ for this config."
 )
-flags.mark_flag_as_required("config")
 
 
 def parse_flags(argv: list[str]) -> list[str]:
@@ -33,6 +32,8 @@ def parse_flags(argv: list[str]) -> list[str]:
 
 
 def main(argv: list[str]) -> None:
+    if not flags.FLAGS["config"].present:
+        raise OadaError("Name a config, as in --config=configs/conll_5shot.py")
     if argv[1:]:
         raise OadaError(f"unexpected arguments: {' '.join(argv[1:])}")
     if not flags.FLAGS["verbosity"].present:

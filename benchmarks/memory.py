@@ -12,7 +12,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from benchmarks.workloads import Workload
 from oada_jax import devices
@@ -61,7 +60,7 @@ def gigabytes(name: str, smaller: str | None, train: dict[str, Any]) -> dict[str
     moments = jax.eval_shape(make_optimizer(settings.train).init, trained)
     fixed = jax.eval_shape(model.frozen, frozen)
     constants = Constants(fixed, jnp.uint32(0), jnp.int32(1), jnp.float32(0))
-    share = Share(batches, jnp.asarray(np.zeros(1, np.int32)))
+    share = Share(batches, jnp.zeros(1, jnp.int32))
     step = make_step(criterion, settings)
     needs = step.lower(TrainState(jnp.int32(0), trained, moments), constants, share).compile()
     used = needs.memory_analysis()

@@ -36,8 +36,8 @@ def join() -> None:
             shutdown_timeout_seconds=_PATIENCE_SECONDS,
             **options,
         )
-    except ValueError as error:
-        raise OadaError(f"Cannot join the cluster OADA_CLUSTER={cluster}: {error}") from error
+    except (KeyError, ValueError) as error:  # A variable of the cluster's is missing.
+        raise OadaError(f"Cannot join the cluster OADA_CLUSTER={cluster}: {error!r}") from error
     # A group of devices connects at its first collective, which does not wait long for a busy one.
     gather(from_leader(lambda: None))
     devices.parallel(lambda *args: devices.total(args[2]))((), (), np.ones(devices.local_count()))

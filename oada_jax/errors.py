@@ -6,4 +6,4 @@ class OadaError(Exception):
 
 
 class OadaWarning(UserWarning):
-    """Something in a file was left out, as its tool's rules or the output format require."""
+    """Something was left out, as when a file's own rules or the output format require it."""

@@ -89,7 +89,7 @@ class _Mirror:
         snapshot = self._snapshot()
         for name, stamp in snapshot.items():
             if self._pushed.get(name) != stamp:
-                self._store.put_file(str(self.folder / name), f"{self._root}/{name}")
+                self._upload(name)
         if snapshot.keys() != self._pushed.keys():
             self._store.pipe_file(self._manifest, json.dumps(list(snapshot)).encode())
         gone, self._pushed = self._pushed.keys() - snapshot.keys(), snapshot
@@ -100,6 +100,13 @@ class _Mirror:
         self.push()
         self._store.rm_file(self._lease)
         shutil.rmtree(self.folder)
+
+    def _upload(self, name: str) -> None:
+        path, target = self.folder / name, f"{self._root}/{name}"
+        if name == "metrics.jsonl" or name.startswith("tensorboard/"):  # They grow meanwhile.
+            self._store.pipe_file(target, path.read_bytes())
+        else:
+            self._store.put_file(str(path), target)
 
     def _snapshot(self) -> dict[str, Any]:
         """Without drafts. The log goes last, so that it reaches at least to every checkpoint."""

@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import platform
+from importlib.util import find_spec
 from pathlib import Path
 
 import jax
@@ -11,6 +12,7 @@ import platformdirs
 
 _CACHE_BYTES = 2 * 2**30
 _HUGE_HEAP_BYTES = 4 * 2**30
+_ACCELERATORS = ("jax_plugins", "libtpu")
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 
 
@@ -26,6 +28,16 @@ def prepare_process() -> None:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     if platform.libc_ver()[0] == "glibc":
         _tune_allocator()
+    _keep_rematerialisation()
+
+
+def _keep_rematerialisation() -> None:
+    """XLA's CPU compiler drops the barriers that `train.remat` needs, and merges the two passes."""
+    flags = os.environ.get("XLA_FLAGS", "")
+    # The flag is read before the devices are known, and is not for an accelerator's compiler.
+    only_cpu = os.environ.get("JAX_PLATFORMS") == "cpu" or not any(map(find_spec, _ACCELERATORS))
+    if only_cpu and "xla_disable_hlo_passes" not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_disable_hlo_passes=cse_barrier_expander".strip()
 
 
 def _drop_unfinished_compilations(folder: Path) -> None:

@@ -73,7 +73,13 @@ class AugmentSettings:
             not self.prompt or "{}" in self.prompt, "augment.prompt needs {} for the sentence."
         )
         for name in self.names:
-            _one_of(AUGMENTERS, "augment.methods", name)
+            _one_of(AUGMENTERS, "An augmenter's name", name)
+
+    @staticmethod
+    def sufficient(methods: str, paraphraser: str, wanted: int) -> "AugmentSettings":
+        """With no more samples than it takes to keep the `wanted` paraphrases of a sentence."""
+        samples = min(AugmentSettings.samples, 10 * max(1, wanted))
+        return AugmentSettings(methods=methods, paraphraser=paraphraser, samples=samples)
 
     @property
     def names(self) -> list[str]:

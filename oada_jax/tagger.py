@@ -69,7 +69,9 @@ class Tagger:
         settings = Settings(
             seed=seed,
             model=ModelSettings(backbone=str(backbone), label_names=dict(labels or {})),
-            augment=AugmentSettings(methods=augment, paraphraser=str(paraphraser)),
+            augment=AugmentSettings.sufficient(
+                augment, str(paraphraser), AugmentSettings.copies * members
+            ),
             train=TrainSettings(steps=steps, members=members),
         )
         return single.fit(documents, settings)[0]

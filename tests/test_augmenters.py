@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from oada_jax import Document, read
+from oada_jax import Document, OadaWarning, read
 from oada_jax.data.corpora import find_corpus
 from oada_jax.data.words import split_words
 from oada_jax.preprocessing import paraphrases
@@ -72,6 +72,11 @@ def test_entity_replacement_carries_nested_entities_along(awkward):
     assert all(
         mentions(v).keys() <= known.keys() for v in variants if v.fields["augmenter"] == "entities"
     )
+
+
+def test_an_augmenter_that_makes_nothing_says_so():
+    with pytest.warns(OadaWarning, match="entities made no usable variant"):
+        assert variants_of([marked("[Ana|person] left.")], "entities") == []
 
 
 def test_members_draw_different_copies_of_each_sentence():

@@ -62,9 +62,12 @@ def test_the_workdir_holds_what_was_printed(finished):
 def test_more_devices_give_the_same_losses_and_predictions(
     main, finished, tmp_path, processes, devices
 ):
-    """Neither six pairs nor seven sentences divide among them."""
+    """Neither six pairs nor seven sentences divide among them. One run also saves memory."""
     program = ("launch/local.sh", processes) if processes > 1 else MAIN
-    process = main(tmp_path, program=program, JAX_NUM_CPU_DEVICES=devices)
+    less_memory = "--config.train.remat=True", "--config.train.accumulation=2"
+    process = main(
+        tmp_path, *less_memory[: 2 * (processes == 1)], program=program, JAX_NUM_CPU_DEVICES=devices
+    )
     assert process.returncode == 0, process.stderr
     assert process.stdout.count("micro average") == 1
     assert (results(tmp_path)["device_count"], results(tmp_path)["process_count"]) == (4, processes)

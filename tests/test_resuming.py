@@ -118,6 +118,11 @@ def test_with_no_whole_checkpoint_nothing_is_touched(programs, stopped, tmp_path
     assert metrics(workdir, "loss") == metrics(stopped, "loss")
 
 
+def test_lost_members_do_not_make_a_smaller_ensemble(programs, whole, tmp_path):
+    workdir = shutil.copytree(whole, tmp_path / "copy", ignore=shutil.ignore_patterns("model"))
+    assert "has lost members" in programs.run(*MAIN, *programs.flags(workdir, LONG)).stderr
+
+
 def test_a_save_that_does_not_fit_gives_a_message_and_loses_nothing(
     programs, whole, stopped, tmp_path
 ):

@@ -45,7 +45,7 @@ def augment(
         )
     names = label_names(labels_of(documents), read_names(labels, documents))
     others = ",".join(name for name in wanted if name != "permutation")
-    settings = AugmentSettings(methods=others, paraphraser=paraphraser)
+    settings = AugmentSettings.sufficient(others, paraphraser, copies)
     if settings.generators:
         from oada_jax.runtime import prepare_process
 

@@ -1,5 +1,6 @@
 """Augmenters by name. Each makes variants of labelled sentences, with the labels kept aligned."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from oada_jax.document import Document
+from oada_jax.errors import OadaWarning
 from oada_jax.preprocessing.editing import sentences
 from oada_jax.preprocessing.orders import instruction, rearrange, type_orders
 from oada_jax.settings import AugmentSettings
@@ -49,6 +51,10 @@ def augment(documents: Sequence[Document], job: Job) -> list[Document]:
                     seen.add(variant.text)
                     fields = {"augmenter": name, "original": original.text}
                     variants.append(replace(variant, fields=fields))
+        if not variants or variants[-1].fields["augmenter"] != name:
+            warnings.warn(
+                f"{name} made no usable variant of any sentence.", OadaWarning, stacklevel=2
+            )
     return variants
 
 

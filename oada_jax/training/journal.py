@@ -25,6 +25,7 @@ class Journal:
         """Puts the trainer where the workdir's last checkpoint left it."""
         self._trainer, self._workdir = trainer, workdir
         self._checkpoints = self._log = None
+        self.members = Members(workdir and workdir / "members")
         if workdir:
             from oada_jax.training.checkpoints import Checkpoints  # orbax is slow to import.
 
@@ -36,8 +37,6 @@ class Journal:
             tensorboard = trainer.settings.log.tensorboard
             self._log = MetricsLog(workdir, steps_done=trainer.done, tensorboard=tensorboard)
         self.losses = self._log.earlier_losses if self._log else []
-
-        self.members = Members(workdir and workdir / "members")
         if len(trainer.schedules) > 1 and jax.process_count() > 1:
             for number in range(trainer.done // trainer.steps):
                 trained = from_leader(partial(self.members.read, number))
@@ -79,7 +78,14 @@ class Journal:
             self._checkpoints.close()
 
     def _restore(self) -> TrainState | None:
-        return self._checkpoints.restore(self._trainer.state) if self._checkpoints else None
+        trainer = self._trainer
+        state = self._checkpoints.restore(trainer.state) if self._checkpoints else None
+        if state and len(trainer.schedules) > 1 and len(self.members) < state.step // trainer.steps:
+            raise OadaError(
+                f"{self._workdir} has lost members that were trained before its checkpoint. "
+                "Remove its checkpoints to train them again."
+            )
+        return state
 
     def _save(self) -> None:
         if not self._checkpoints:

@@ -51,7 +51,7 @@ def train(trainer: Trainer, workdir: Path | None = None) -> TrainReport:
         from_leader(journal.close)  # No process leaves before the save is whole.
         timings = {"saving_seconds": recording + time.perf_counter() - updated}
         if stop:
-            raise Stopped(stop, trainer.done)
+            raise Stopped(stop, from_leader(lambda: trainer.done if workdir else None))
 
     # pmap keeps every step that it has compiled, each in thousands of memory maps on a CPU. After
     # some twenty runs in one process, Linux would refuse more, and the compiler would abort.

@@ -37,6 +37,7 @@ class Trainer:
             hand for step in range(self.total_steps) for hand in self._hands(step)
         )
         self._step, self._new_head = make_step(self._criterion, settings), new_head
+        self._new_moments = jax.jit(make_optimizer(settings.train).init)
         # On the host, to leave an accelerator's memory to the weights that it computes with.
         self.frozen, self._pretrained = split(params, "" if settings.train.rank else "^vocabulary")
         self._constants = devices.replicate(
@@ -79,8 +80,7 @@ class Trainer:
         # Copied, since a step writes over its state.
         own = new_adapters(self.frozen, train.rank, seed) if train.rank else self._pretrained
         params = jax.tree.map(jnp.array, merge(own, self._new_head(seed)))
-        moments = jax.jit(make_optimizer(train).init)(params)
-        return TrainState(jnp.int32(member * self.steps), params, moments)
+        return TrainState(jnp.int32(member * self.steps), params, self._new_moments(params))
 
     def _batches(self, step: int) -> Any:
         hands, parts = self._hands(step), self.settings.train.accumulation
