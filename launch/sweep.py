@@ -30,8 +30,8 @@ def run_cells(cells: Sequence[Cell], out: Path, gpus: Sequence[str] = ()) -> lis
 
     Each is a process of `main.py`, and they share compilations through the cache.
     """
-    waiting, free, failed = deque(cells), deque[str | None](gpus or [None]), []
-    running: dict[subprocess.Popen[bytes], tuple[Path, str | None]] = {}
+    waiting, free, failed = deque(cells), deque(gpus or [""]), []
+    running: dict[subprocess.Popen[bytes], tuple[Path, str]] = {}
     try:
         while waiting or running:
             while waiting and free:
