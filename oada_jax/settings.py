@@ -1,12 +1,19 @@
 """Every setting of a run, with its default. `configs/base.py` presents these as a config."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from typing import Any
 
 from oada_jax.errors import OadaError
 
-AUGMENTERS = ("paraphrase", "tokens", "entities", "melm", "entda")
+# Functions in preprocessing/, imported when needed, since those with a model bring in JAX.
+AUGMENTERS = {
+    "paraphrase": "paraphrases.paraphrase",
+    "tokens": "replacements.replace_tokens",
+    "entities": "replacements.replace_entities",
+    "melm": "melm.regenerate_entities",
+    "entda": "entda.regenerate_contexts",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -221,7 +228,7 @@ def _require(condition: bool, message: str) -> None:
         raise OadaError(message)
 
 
-def _one_of(choices: tuple[str, ...], key: str, value: str) -> None:
+def _one_of(choices: Collection[str], key: str, value: str) -> None:
     _require(value in choices, f"{key} is {value!r}. Choose from: {', '.join(choices)}.")
 
 

@@ -14,16 +14,7 @@ from oada_jax.document import Document
 from oada_jax.errors import OadaWarning
 from oada_jax.preprocessing.editing import sentences
 from oada_jax.preprocessing.orders import instruction, rearrange, type_orders
-from oada_jax.settings import AugmentSettings
-
-# Modules here, imported when needed, since those with a model bring in JAX.
-_FUNCTIONS = {
-    "paraphrase": "paraphrases.paraphrase",
-    "tokens": "replacements.replace_tokens",
-    "entities": "replacements.replace_entities",
-    "melm": "melm.regenerate_entities",
-    "entda": "entda.regenerate_contexts",
-}
+from oada_jax.settings import AUGMENTERS, AugmentSettings
 
 
 @dataclass(frozen=True)
@@ -43,7 +34,7 @@ def augment(documents: Sequence[Document], job: Job) -> list[Document]:
     originals = list(dict.fromkeys(part for whole in documents for part in sentences(whole)))
     seen, variants = {original.text for original in originals}, []
     for name in job.settings.names:
-        module, function = _FUNCTIONS[name].split(".")
+        module, function = AUGMENTERS[name].split(".")
         augmenter = getattr(import_module(f"{__package__}.{module}"), function)
         for original, own in zip(originals, augmenter(originals, job), strict=True):
             for variant in own:

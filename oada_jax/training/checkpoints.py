@@ -65,7 +65,9 @@ class Checkpoints:
             self._guarded(checkpointer.close)
 
     def _start_saving(self, state: TrainState) -> None:
-        self._open().wait()
+        self._folder.mkdir(exist_ok=True)
+        if self._checkpointer:
+            self._checkpointer.wait()
         needed = sum(leaf.nbytes for leaf in jax.tree.leaves(state)) + _OVERHEAD_BYTES
         if shutil.disk_usage(self._folder).free < needed:  # Else orbax's threads fail noisily.
             raise OSError(f"it needs {needed / 1e6:.0f} MB, and the disk is full")
@@ -74,7 +76,6 @@ class Checkpoints:
 
     def _open(self) -> Any:
         if self._checkpointer is None:
-            self._folder.mkdir(exist_ok=True)
             self._checkpointer = ocp.training.Checkpointer(
                 self._folder,
                 context=self._context,

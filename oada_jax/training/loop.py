@@ -26,7 +26,9 @@ class TrainReport(NamedTuple):
 
 def train(trainer: Trainer, workdir: Path | None = None) -> TrainReport:
     """Runs to the last step. With a workdir it logs and saves there, and resumes from there."""
-    journal, seconds, recording = Journal(trainer, workdir), [], 0.0
+    started = time.perf_counter()
+    journal, seconds = Journal(trainer, workdir), []
+    recording = time.perf_counter() - started
     with (
         deferred_stop() as request,
         closing(journal),
