@@ -26,17 +26,16 @@ def prepare_process() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     # Otherwise transformers warns that it has no PyTorch, which we never use.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-    if platform.libc_ver()[0] == "glibc":
-        _tune_allocator()
-    _keep_rematerialisation()
+    # Known before JAX finds its devices, which is too late for XLA's flags.
+    if os.environ.get("JAX_PLATFORMS") == "cpu" or not any(map(find_spec, _ACCELERATORS)):
+        _keep_rematerialisation()
+        if platform.libc_ver()[0] == "glibc":
+            _tune_allocator()
 
 
 def _keep_rematerialisation() -> None:
     """XLA's CPU compiler drops the barriers that `train.remat` needs, and merges the two passes."""
-    flags = os.environ.get("XLA_FLAGS", "")
-    # The flag is read before the devices are known, and is not for an accelerator's compiler.
-    only_cpu = os.environ.get("JAX_PLATFORMS") == "cpu" or not any(map(find_spec, _ACCELERATORS))
-    if only_cpu and "xla_disable_hlo_passes" not in flags:
+    if "xla_disable_hlo_passes" not in (flags := os.environ.get("XLA_FLAGS", "")):
         os.environ["XLA_FLAGS"] = f"{flags} --xla_disable_hlo_passes=cse_barrier_expander".strip()
 
 
@@ -48,7 +47,10 @@ def _drop_unfinished_compilations(folder: Path) -> None:
 
 
 def _tune_allocator() -> None:
-    """XLA allocates a step's scratch space anew each time, and glibc would page it in each time."""
+    """XLA allocates a step's scratch space anew each time, and glibc would page it in each time.
+
+    With one arena, a GPU's many compiler threads would queue for it.
+    """
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_ARENA_MAX, 1)  # Other arenas send every large request to mmap.
     libc.mallopt(_M_MMAP_MAX, 0)
