@@ -178,7 +178,7 @@ def test_sharded_bfloat16_checkpoints_load(tiny, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model_type": "bert"}, "holds a bert model"),
+        ({"model_type": "gpt2"}, "holds a gpt2 model"),
         ({"encoder_layers": 3}, "lack encoder.layers.2"),
         ({"encoder_ffn_dim": 8}, "has shape"),
     ],
