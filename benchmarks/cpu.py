@@ -1,6 +1,6 @@
 """This project beside its peers, on the CPU: `make bench OUT=file.json [ONLY="conll headline"]`.
 
-It takes about half an hour on two cores, and writes the file again after each section.
+It takes about 40 minutes on two cores, and writes the file again after each section.
 """
 
 import argparse
