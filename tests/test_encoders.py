@@ -145,5 +145,7 @@ def test_an_ensemble_is_its_members_voting_and_is_saved_whole(tiny, tmp_path, ra
         assert loaded.predict(DEMO, voting=by) == [vote(own, by=by) for own in ballots]
     assert loaded.predict("") == Document("")
     (folder / "members" / "1.safetensors").unlink()
+    with pytest.raises(OadaError, match="missing or damaged"):
+        loaded.predict("Leeds")
     with pytest.raises(OadaError, match="of its 3 members"):
         Tagger.load(folder)
