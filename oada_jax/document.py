@@ -49,5 +49,9 @@ class Document:
         return any(right.start < left.end for left, right in pairwise(self.entities))
 
 
+def shifted(entities: Iterable[Entity], offset: int) -> tuple[Entity, ...]:
+    return tuple(Entity(e.start + offset, e.end + offset, e.label) for e in entities)
+
+
 def labels_of(documents: Iterable[Document]) -> tuple[str, ...]:
     return tuple(sorted({entity.label for document in documents for entity in document.entities}))

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 import regex
 
 from oada_jax.data.words import Span, split_words
-from oada_jax.document import Document, Entity
+from oada_jax.document import Document, Entity, shifted
 
 MOST_WORDS = 64  # In what an augmenter is given.
 _SENTENCE_END = regex.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n\s*")
@@ -17,9 +17,8 @@ def sentences(document: Document) -> Iterator[Document]:
     """A short document whole. A long one is cut between sentences, and else between words."""
     words = split_words(document)
     inner = {at for entity in document.entities for at in range(entity.start + 1, entity.end)}
-    ends = [match.end() for match in _SENTENCE_END.finditer(document.text)] * (
-        len(words) > MOST_WORDS
-    )
+    is_long = len(words) > MOST_WORDS
+    ends = [match.end() for match in _SENTENCE_END.finditer(document.text)] if is_long else []
     cuts = sorted({0, *(at for at in ends if at not in inner), len(document.text)})
     for start, end in pairwise(cuts):
         own = words[bisect_left(words, (start,)) : bisect_left(words, (end,))]
@@ -33,13 +32,13 @@ def excerpt(document: Document, start: int, end: int) -> Document:
     first = bisect_left(document.entities, start, key=lambda entity: entity.start)
     stop = bisect_left(document.entities, end, key=lambda entity: entity.start)
     inside = (entity for entity in document.entities[first:stop] if entity.end <= end)
-    return Document(document.text[start:end], _shifted(inside, -start))
+    return Document(document.text[start:end], shifted(inside, -start))
 
 
 def joined(parts: Iterable[Document]) -> Document:
     text, entities = "", list[Entity]()
     for part in parts:
-        entities += _shifted(part.entities, len(text))
+        entities += shifted(part.entities, len(text))
         text += part.text
     return Document(text, tuple(entities))
 
@@ -67,7 +66,3 @@ def with_words(document: Document, replacements: Mapping[Span, str]) -> Document
 
     entities = (Entity(moved(e.start), moved(e.end), e.label) for e in document.entities)
     return Document(text, tuple(entities))
-
-
-def _shifted(entities: Iterable[Entity], offset: int) -> tuple[Entity, ...]:
-    return tuple(Entity(e.start + offset, e.end + offset, e.label) for e in entities)

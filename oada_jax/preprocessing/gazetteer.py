@@ -20,7 +20,7 @@ class Gazetteer:
 
     def label(self, text: str) -> Document:
         """The paper's way: from the left, the longest known mention, with its commonest label."""
-        words, spans = words_of(text), split_words(Document(text))
+        words, spans = _words_and_spans(text)
         entities, at = [], 0
         while at < len(words):
             ends = range(min(len(words), at + self._longest), at, -1)
@@ -70,11 +70,17 @@ def carry_entities(original: Document, text: str) -> Document | None:
 
 
 def words_of(text: str) -> Words:
-    return tuple(text[start:end].casefold() for start, end in split_words(Document(text)))
+    return _words_and_spans(text)[0]
+
+
+def _words_and_spans(text: str) -> tuple[Words, list[Span]]:
+    spans = split_words(Document(text))
+    return tuple(text[start:end].casefold() for start, end in spans), spans
 
 
 def _occurrences(mention: str, text: str) -> list[Span]:
-    wanted, words, spans = words_of(mention), words_of(text), split_words(Document(text))
+    wanted = words_of(mention)
+    words, spans = _words_and_spans(text)
     starts = (at for at in range(len(words)) if wanted and words[at : at + len(wanted)] == wanted)
     return [(spans[at][0], spans[at + len(wanted) - 1][1]) for at in starts]
 

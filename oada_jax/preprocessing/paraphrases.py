@@ -31,8 +31,8 @@ def paraphrase(originals: Sequence[Document], job: Job) -> Iterator[list[Documen
             variant = (
                 carry_entities(original, text) if job.settings.filter else gazetteer.label(text)
             )
-            if variant and _wording(text) not in seen:
-                seen.add(_wording(text))
+            if variant and (wording := _wording(text)) not in seen:
+                seen.add(wording)
                 variants.append(variant)
         yield variants
 

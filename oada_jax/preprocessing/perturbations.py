@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from oada_jax.document import Entity
+from oada_jax.document import Entity, shifted
 from oada_jax.settings import PerturbSettings
 
 Item = TypeVar("Item")
@@ -63,7 +63,7 @@ def crop(sentence: Sentence, random: np.random.Generator) -> Sentence:
     return Sentence(
         sentence.tokens[start:end],
         tuple(edge - start for edge in sentence.word_edges if start <= edge <= end),
-        _shifted([e for e in sentence.entities if start <= e.start < end], -start),
+        shifted([e for e in sentence.entities if start <= e.start < end], -start),
     )
 
 
@@ -72,7 +72,7 @@ def join(first: Sentence, second: Sentence) -> Sentence:
     return Sentence(
         first.tokens + second.tokens,
         first.word_edges + tuple(edge + offset for edge in second.word_edges[1:]),
-        first.entities + _shifted(second.entities, offset),
+        first.entities + shifted(second.entities, offset),
     )
 
 
@@ -102,7 +102,3 @@ def swap_tokens(
 
 def _pick(items: Sequence[Item], random: np.random.Generator) -> Item:
     return items[int(random.integers(len(items)))]
-
-
-def _shifted(entities: Sequence[Entity], offset: int) -> tuple[Entity, ...]:
-    return tuple(Entity(e.start + offset, e.end + offset, e.label) for e in entities)
