@@ -127,8 +127,8 @@ def test_a_save_that_does_not_fit_gives_a_message_and_loses_nothing(
     programs, whole, stopped, tmp_path
 ):
     workdir = shutil.copytree(stopped, tmp_path / "copy")
-    size = max(p.stat().st_size for p in (workdir / "checkpoints").rglob("*"))
-    limited = "bash", "-c", f'ulimit -f {size // 1024 - 1} && exec "$@"', "-"
+    # Below one of Adam's moments (28 KB). How arrays are grouped into files varies between saves.
+    limited = "bash", "-c", 'ulimit -f 16 && exec "$@"', "-"
     process = programs.run(*limited, *MAIN, *programs.flags(workdir, LONG))
     assert (process.returncode, process.stderr.count("error: Cannot")) == (1, 1), process.stderr
     assert saved_steps(workdir) == saved_steps(stopped)
