@@ -40,7 +40,7 @@ class ModelSettings:
     label_names: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        _one_of(("auto", "text", "tags", "paraphrase"), "model.scheme", self.scheme)
+        _one_of(("auto", "text", "tags", "icl", "paraphrase"), "model.scheme", self.scheme)
         _one_of(("auto", "bfloat16", "float32"), "model.dtype", self.dtype)
         _require(0 <= self.dropout < 1, "model.dropout must be at least 0 and below 1.")
 
@@ -167,6 +167,23 @@ class PredictSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class IclSettings:
+    """Of `model.scheme="icl"`, which trains nothing: the shots are demonstrations in a prompt."""
+
+    orders: int = 3  # Under which each demonstration is repeated, with `oada.augmentation`.
+    # An OpenAI-compatible server's base URL. `model.backbone` is then its name for the model.
+    endpoint: str = ""
+    concurrency: int = 4  # Requests in flight.
+    retries: int = 5
+    timeout: float = 120.0  # Seconds for one request.
+
+    def __post_init__(self) -> None:
+        _at_least(1, "icl", orders=self.orders, concurrency=self.concurrency)
+        _at_least(0, "icl", retries=self.retries)
+        _require(self.timeout > 0, "icl.timeout must be above 0.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class LogSettings:
     tensorboard: bool = False  # Write the metrics as TensorBoard scalars too.
     profile: bool = False  # Trace three training steps.
@@ -182,6 +199,7 @@ class Settings:
     perturb: PerturbSettings = field(default_factory=PerturbSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
     predict: PredictSettings = field(default_factory=PredictSettings)
+    icl: IclSettings = field(default_factory=IclSettings)
     log: LogSettings = field(default_factory=LogSettings)
 
     def __post_init__(self) -> None:
@@ -195,7 +213,8 @@ class Settings:
     def identity(self) -> dict[str, Any]:
         """The settings that can change a result, by dotted key."""
         flat = _flattened(asdict(self))
-        unheeded = ("log.", "train.checkpoint_every", "train.remat")
+        unheeded: tuple[str, ...] = ("log.", "train.checkpoint_every", "train.remat")
+        unheeded += ("icl.concurrency", "icl.retries", "icl.timeout")
         return {key: value for key, value in flat.items() if not key.startswith(unheeded)}
 
     @staticmethod
