@@ -109,7 +109,9 @@ def test_a_damaged_checkpoint_is_set_aside_for_the_one_before(programs, whole, s
 def test_with_no_whole_checkpoint_nothing_is_touched(programs, stopped, tmp_path):
     workdir = shutil.copytree(stopped, tmp_path / "copy")
     earlier, latest = (workdir / "checkpoints" / str(step) for step in saved_steps(workdir))
-    damage(latest)
+    for path in latest.rglob("d/*"):  # Every array, so that many reads fail at once.
+        if path.stat().st_size > 10_000:
+            path.write_bytes(bytes(path.stat().st_size))
     shutil.rmtree(next(path for path in earlier.iterdir() if path.is_dir()))
     process = programs.run(*MAIN, *programs.flags(workdir, LONG))
     assert (process.returncode, process.stderr.count("error:")) == (1, 1)

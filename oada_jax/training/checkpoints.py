@@ -2,9 +2,11 @@
 
 import logging
 import shutil
+import sys
 import uuid
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +88,7 @@ class Checkpoints:
 
     def _load(self, path: Path, like: TrainState) -> TrainState:
         empty = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), like)
-        with self._context:
+        with self._context, _abandoned_reads_unreported():
             stored = ocp.load(path, abstract_state={"state": empty, "checksum": 0})
         if stored["checksum"] != _checksum(stored["state"]):  # orbax does not check the values.
             raise ValueError("its checksum is wrong")
@@ -100,6 +102,28 @@ class Checkpoints:
                 f"Cannot save a checkpoint in {self._folder}: {_first_line(error)}. "
                 "The same command continues from the last checkpoint."
             ) from error
+
+
+@contextmanager
+def _abandoned_reads_unreported() -> Iterator[None]:
+    """When one array fails to load, orbax abandons the others' reads, and each prints a traceback.
+
+    They end at any time, so after a failure these filters stay.
+    """
+    report, log = sys.unraisablehook, logging.getLogger("asyncio")
+
+    def unless_abandoned(unraisable: Any) -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            report(unraisable)
+
+    def is_wanted(record: logging.LogRecord) -> bool:
+        return not any(sign in str(record.msg) for sign in ("never retrieved", "it is pending"))
+
+    sys.unraisablehook = unless_abandoned
+    log.addFilter(is_wanted)
+    yield
+    sys.unraisablehook = report
+    log.removeFilter(is_wanted)
 
 
 def _checksum(state: TrainState) -> int:
