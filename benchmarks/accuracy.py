@@ -25,7 +25,7 @@ MOST_TARGET_TOKENS = 160  # In a batch of these splits.
 
 
 class FullVocabulary(Seq2Seq):
-    def logits(self, hidden: Array, tokens: Array) -> Array:
+    def logits(self, hidden: Array, tokens: Array, memory: object) -> Array:
         """Adds one more choice, which stands for all the other tokens together."""
         rows, cells = jnp.nonzero(
             hidden.any(axis=2), size=MOST_TARGET_TOKENS, fill_value=len(hidden)

@@ -14,4 +14,5 @@ def get_config() -> ConfigDict:
     config.train.epochs = config_dict.placeholder(int)
     config.train.learning_rate = config_dict.placeholder(float)
     config.oada.permutations = config_dict.placeholder(int)
+    config.oada.tau = config_dict.placeholder(float)
     return config

@@ -12,7 +12,7 @@ from typing import Any
 from oada_jax.data.writers import WRITERS
 from oada_jax.errors import OadaError, OadaWarning
 from oada_jax.evaluation.terminal import printable
-from oada_jax.settings import AUGMENTERS, AugmentSettings, ModelSettings
+from oada_jax.settings import AUGMENTERS, SCHEME_NAMES, AugmentSettings, ModelSettings
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -86,6 +86,7 @@ def _names(add: Any) -> None:
 def _training(add: Any) -> None:
     about = "a BART, T5, BERT or RoBERTa (default: %(default)s)"
     add("--backbone", default=ModelSettings.backbone, help=about)
+    add("--scheme", choices=SCHEME_NAMES, default="auto", help="default: text or tags, by backbone")
     add("--steps", type=_number(int, 1), help="default: grows with the file")
     add("--augment", default="", metavar="NAMES", help=f"any of: {','.join(AUGMENTERS)}")
     add("--members", type=_number(int, 1), default=1, help="models that vote (default: 1)")

@@ -49,6 +49,12 @@ class Document:
         return any(right.start < left.end for left, right in pairwise(self.entities))
 
 
+def untagged(text: str | Document) -> Document:
+    if not isinstance(text, str | Document):
+        raise TypeError(f"Only a string or a Document can be tagged, not {text!r:.40}.")
+    return Document(text) if isinstance(text, str) else text.with_entities(())
+
+
 def shifted(entities: Iterable[Entity], offset: int) -> tuple[Entity, ...]:
     return tuple(Entity(e.start + offset, e.end + offset, e.label) for e in entities)
 

@@ -8,6 +8,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from oada_jax.atomic import new_folder
+from oada_jax.errors import OadaError
 from oada_jax.models import bart, bert, t5
 from oada_jax.models.architecture import Architecture
 from oada_jax.models.params import Params, write_params
@@ -61,8 +62,11 @@ def export_tagger(folder: Path, params: Params, scheme: Scheme, settings: Predic
     documents: dict[str, Any]
     if isinstance(scheme, TagScheme):
         readme, documents = _TAGS_README, {"config": {"id2label": dict(enumerate(scheme.tags))}}
+    elif type(scheme) is not TextScheme:
+        raise OadaError(
+            f"transformers has no model for the {scheme.name} scheme, so it cannot be exported."
+        )
     else:
-        assert isinstance(scheme, TextScheme)
         prefix = instruction(LEFT_TO_RIGHT, scheme.names) * scheme.task.instructions + " "
         readme = _TEXT_README.format(
             window=scheme.task.window, prefix=prefix, own_tokens=scheme.own_tokens

@@ -14,6 +14,7 @@ AUGMENTERS = {
     "melm": "melm.regenerate_entities",
     "entda": "entda.regenerate_contexts",
 }
+SCHEME_NAMES = ("auto", "text", "pointer", "tags", "unilm", "slots")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,7 @@ class DataSettings:
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings:
     backbone: str = "facebook/bart-base"  # A Hugging Face name or a folder.
-    scheme: str = "auto"  # "text" with BART or T5, and "tags" with BERT or RoBERTa.
+    scheme: str = "auto"  # One of `SCHEME_NAMES`. "auto" is "text" with BART or T5, or else "tags".
     dropout: float = 0.1
     # Of matmul operands. "auto" is bfloat16, and int8 for fixed weights, where the hardware gains.
     dtype: str = "auto"
@@ -40,7 +41,7 @@ class ModelSettings:
     label_names: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        _one_of(("auto", "text", "tags", "icl", "paraphrase"), "model.scheme", self.scheme)
+        _one_of((*SCHEME_NAMES, "icl", "paraphrase"), "model.scheme", self.scheme)
         _one_of(("auto", "bfloat16", "float32"), "model.dtype", self.dtype)
         _require(0 <= self.dropout < 1, "model.dropout must be at least 0 and below 1.")
 
@@ -50,6 +51,7 @@ class OadaSettings:
     augmentation: bool = True  # Train on type orders as well as left to right.
     instructions: bool = True  # Tell the model the order.
     xe: bool = True  # Anneal from cross entropy to OADA-XE.
+    tau: float | None = None  # The weight of OADA-XE. Default: rising from 0 to 1.
     permutations: int | None = None  # Type orders. Default: all up to 24, otherwise 20.
     assignment: str = "exact"
     temperature: float = 0.0  # Of `exact`. 0 is the paper's Equation 2.
@@ -58,6 +60,7 @@ class OadaSettings:
     def __post_init__(self) -> None:
         _one_of(("exact", "hungarian", "sinkhorn"), "oada.assignment", self.assignment)
         _at_least(0, "oada", temperature=self.temperature)
+        _require(0 <= (self.tau or 0) <= 1, "oada.tau must be between 0 and 1.")
         _at_least(1, "oada", permutations=self.permutations)
         _require(self.sinkhorn_temperature > 0, "oada.sinkhorn_temperature must be above 0.")
 

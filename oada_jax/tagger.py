@@ -8,14 +8,13 @@ from typing import Any, overload
 
 from oada_jax import devices
 from oada_jax.decoding.voting import majority, vote, without_overlaps
-from oada_jax.document import Document, Entity
+from oada_jax.document import Document, Entity, untagged
 from oada_jax.errors import OadaError
 from oada_jax.export import export_tagger
 from oada_jax.model_folder import SavedModel, find_model, read_model, write_model
 from oada_jax.models.members import Members
 from oada_jax.models.network import Network
 from oada_jax.models.params import Params, merge
-from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, Order, type_orders
 from oada_jax.runtime import matmul_types
 from oada_jax.schemes.passages import WINDOW_TOKENS, gather
 from oada_jax.schemes.scheme import Scheme
@@ -51,6 +50,7 @@ class Tagger:
         *,
         labels: Mapping[str, str] | None = None,
         backbone: str = ModelSettings.backbone,
+        scheme: str = "auto",
         steps: int | None = None,
         seed: int = 0,
         augment: str = "",
@@ -59,6 +59,7 @@ class Tagger:
     ) -> "Tagger":
         """Trains on labelled documents. `labels` gives plain words, such as {"PER": "person"}.
 
+        `scheme` is how entities become the backbone's targets; docs/schemes.md lists them.
         `augment` names augmenters, joined by commas. Several `members` make an ensemble that votes.
         """
         from oada_jax.recipes import single  # Recipes build taggers; loading needs none of them.
@@ -68,7 +69,9 @@ class Tagger:
             raise TypeError("Tagger.fit takes Documents, such as those from oada_jax.read(path).")
         settings = Settings(
             seed=seed,
-            model=ModelSettings(backbone=str(backbone), label_names=dict(labels or {})),
+            model=ModelSettings(
+                backbone=str(backbone), scheme=scheme, label_names=dict(labels or {})
+            ),
             augment=AugmentSettings.sufficient(
                 augment, str(paraphraser), AugmentSettings.copies * members
             ),
@@ -110,9 +113,9 @@ class Tagger:
     ) -> list[list[Document]]:
         """For each text, each member's tagging."""
         settings, scheme = replace(self.settings, **options), self.scheme
-        orders = decoding_orders(scheme, settings)
+        orders = scheme.orders(settings)
         size = WINDOW_TOKENS if pretokenized else scheme.task.window
-        documents = list(map(_untagged, texts))
+        documents = list(map(untagged, texts))
         passages = [scheme.passages(d, pretokenized=pretokenized, size=size) for d in documents]
         jobs = [(passage, order) for own in passages for order in orders for passage in own]
         share = len(documents) / max(1, len(jobs)) / max(1, len(self.members))
@@ -168,25 +171,3 @@ class Tagger:
         """`name` is a model folder, or the id of one on the Hugging Face hub."""
         saved = read_model(find_model(name))
         return cls(saved.scheme.network(saved.scheme.architecture, *matmul_types(dtype)), *saved)
-
-
-def decoding_orders(scheme: Scheme, settings: PredictSettings) -> list[Order]:
-    labels = scheme.labels
-    if (settings.votes > 1 or settings.order) and not scheme.has_orders:
-        raise OadaError(
-            f"The {scheme.name} scheme has no orders for predict.order or predict.votes."
-        )
-    if settings.votes > 1:
-        return type_orders(labels, seed=0, count=settings.votes)
-    if not settings.order:
-        return [LEFT_TO_RIGHT]
-    order = tuple(label.strip() for label in settings.order.split(","))
-    if sorted(order) != sorted(labels):
-        raise OadaError(f"predict.order must name each label once, as in {','.join(labels)}.")
-    return [order]
-
-
-def _untagged(text: str | Document) -> Document:
-    if not isinstance(text, str | Document):
-        raise TypeError(f"Only a string or a Document can be tagged, not {text!r:.40}.")
-    return Document(text) if isinstance(text, str) else text.with_entities(())

@@ -122,8 +122,8 @@ def test_any_text_can_be_tagged(tagger, awkward):
 
 
 def test_what_tags_cannot_do_is_refused(tiny, tagger):
-    with pytest.raises(OadaError, match="Choose a BART or T5"):
-        Tagger.fit([marked("[Bank of [Spain|place]|firm]")], backbone=tiny("bert"))
+    with pytest.raises(OadaError, match="only one tag"):
+        Tagger.fit([marked("[Bank of [Spain|place]|firm]")], backbone=tiny("bert"), scheme="tags")
     with pytest.raises(OadaError, match="no orders"):
         tagger.predict("Leeds", votes=3)
     with pytest.raises(OadaError, match="works with: text"):

@@ -6,15 +6,16 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
 from oada_jax import devices
 from oada_jax.decoding.sizes import length_bucket, power_of_four, power_of_two, take
 from oada_jax.models.encoder import Encoder
-from oada_jax.models.packing import lengths_of, padded
+from oada_jax.models.packing import Packing, lengths_of, padded
 from oada_jax.models.params import Params
 
-Head = Callable[[Encoder, Float[Array, "tokens width"]], tuple[Array, ...]]
+# From the network, its packed output, its input and their packing, to arrays that are packed too.
+Head = Callable[[Any, Array, Array, Packing], tuple[Array, ...]]
 
 _CPU_TOKENS, _ACCELERATOR_TOKENS = 2**10, 2**14  # In a batch.
 
@@ -44,7 +45,8 @@ def _read(
     lengths: Int[Array, "rows"],
 ) -> tuple[Array, ...]:
     network = model.with_params(weights)
-    return head(network, network.encode(tokens, lengths, capacity=capacity))
+    hidden = network.encode(tokens, lengths, capacity=capacity)
+    return head(network, hidden, tokens, Packing.of(lengths, tokens.shape[1], capacity))
 
 
 def _batches(sizes: Sequence[int]) -> Iterator[tuple[list[list[int]], int, int, int]]:

@@ -115,7 +115,7 @@ def run_pool(
         hidden, cache = network.decode_step(
             fed, lengths, rows.position, rows.memory, cache, capacity=capacity
         )
-        logits = network.logits(hidden, rows.vocabulary)[:, 0]
+        logits = network.logits(hidden, rows.vocabulary, rows.memory)[:, 0]
         symbol, cursor = jax.vmap(choose)(logits, rows.text, cursor, is_end)
         token = jnp.take_along_axis(rows.vocabulary, symbol[:, None], axis=1)[:, 0]
         position = rows.position + lengths

@@ -52,9 +52,11 @@ def oada_xe(
     return jax.vmap(one)(scores, orderings, valid)
 
 
-def annealing(step: Int[Array, ""] | int, steps: Int[Array, ""] | int) -> Float[Array, ""]:
-    """τ: 0 at the first step, counted from 0, and 1 at the last."""
-    return jnp.minimum(step / jnp.maximum(steps - 1, 1), 1.0)
+def annealing(
+    step: Int[Array, ""] | int, steps: Int[Array, ""] | int, fixed: float | None = None
+) -> Float[Array, ""]:
+    """τ: unless it is fixed, 0 at the first step, counted from 0, and 1 at the last."""
+    return jnp.minimum(step / jnp.maximum(steps - 1, 1) if fixed is None else fixed, 1.0)
 
 
 def annealed(

@@ -1,6 +1,9 @@
 """The one attention: self or cross, over a whole sequence or a step at a time."""
 
 import math
+from collections.abc import Sequence
+from functools import reduce
+from itertools import accumulate
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -72,14 +75,23 @@ class Attention(HeadsLayer):
         self,
         x: Float[Array, "tokens width"],
         packing: Packing,
-        context: Context,
+        contexts: Sequence[Context],
         bias: Float[Array, "#batch #heads #queries keys"],
         dropout: Dropout,
     ) -> Float[Array, "tokens width"]:
+        """The keys are those of the contexts, end to end."""
         queries = self.heads("query", x, packing)
-        scores = matmul(queries, context.keys, transpose_right=isinstance(context, KeyValues))
-        weights = jax.nn.softmax(scores * self.architecture.attention_scale + bias)
-        mixed = matmul(dropout(weights, self.place()), context.values)
+        scores = [
+            matmul(queries, c.keys, transpose_right=isinstance(c, KeyValues)) for c in contexts
+        ]
+        weights = jax.nn.softmax(
+            jnp.concatenate(scores, -1) * self.architecture.attention_scale + bias
+        )
+        cuts = list(accumulate(own.shape[-1] for own in scores[:-1]))
+        shares = jnp.split(dropout(weights, self.place()), cuts, axis=-1)
+        mixed = reduce(
+            jnp.add, (matmul(w, c.values) for w, c in zip(shares, contexts, strict=True))
+        )
         mixed = packing.pack(mixed.reshape(-1, *mixed.shape[2:]))
         return self.dense("output", mixed.reshape(len(x), -1), self.architecture.width)
 

@@ -19,9 +19,7 @@ class WordHead(Layer):
 
 
 class Encoder(Network):
-    masked_words: bool = (
-        False  # Whether its parameters include the head that it was pretrained with.
-    )
+    masked_words: bool = False  # Whether it has the head that it was pretrained with.
 
     def setup(self) -> None:
         super().setup()

@@ -14,7 +14,7 @@ from oada_jax.models.layers import Layer
 from oada_jax.models.matmul import matmul
 from oada_jax.models.packing import Packing
 from oada_jax.models.params import Params
-from oada_jax.models.stack import Pass, Stack
+from oada_jax.models.stack import Cache, Pass, Stack
 
 
 class Vocabulary(Layer):
@@ -70,13 +70,13 @@ class Network(Layer):
         lengths: Int[Array, "batch"],
         capacity: int | None,
         dropout: Dropout,
-    ) -> tuple[Float[Array, "capacity width"], Pass]:
-        """The encoder's output for each token."""
+    ) -> tuple[Float[Array, "capacity width"], Cache, Pass]:
+        """The encoder's output for each token, and each layer's keys and values."""
         packing = Packing.of(lengths, tokens.shape[1], capacity)
         positions = jnp.arange(tokens.shape[1])[None]
         bias = mask_bias(positions < lengths[:, None])[:, None, None]
         shared = Pass(packing, positions, bias, dropout)
-        return self.encoder(self.vocabulary.embed(packing.pack(tokens)), shared)[0], shared
+        return *self.encoder(self.vocabulary.embed(packing.pack(tokens)), shared), shared
 
     @nn.nowrap
     def with_params(self, params: Params) -> Self:

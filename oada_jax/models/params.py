@@ -26,6 +26,12 @@ def merge(first: Params, second: Params) -> Params:
     return unflatten_dict(flatten_dict(first) | flatten_dict(second))
 
 
+def add(first: Params, second: Params) -> Params:
+    """Their union, with the sum of any that both have."""
+    left, right = flatten_dict(first), flatten_dict(second)
+    return unflatten_dict(left | {p: x + left[p] if p in left else x for p, x in right.items()})
+
+
 def on_host(tensor: np.ndarray) -> np.ndarray:
     """Aligned as JAX aligns its own arrays, so that a CPU computes with it and not with a copy."""
     return np.asarray(jax.device_put(tensor)) if jax.default_backend() == "cpu" else tensor

@@ -49,7 +49,7 @@ def load_backbone(name: str, dtype: str = "float32", *, masked_words: bool = Fal
     tokenizer = _load_tokenizer(folder)
     if isinstance(model, Encoder):
         opening, end = tokenizer("").input_ids
-        special = {"opening_tokens": (opening,), "end_token": end}
+        special = {"opening_tokens": (opening,), "end_token": end, "decoder_start_token": end}
         special["mask_token"] = tokenizer.mask_token_id or 0
         model = model.clone(architecture=replace(model.architecture, **special))
     return Backbone(model, params, Subwords(tokenizer.backend_tokenizer, tokenizer.unk_token_id))

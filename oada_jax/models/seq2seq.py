@@ -9,8 +9,8 @@ from oada_jax.models.dropout import NO_DROPOUT, Dropout
 from oada_jax.models.layers import Layer
 from oada_jax.models.network import Network
 from oada_jax.models.packing import Packing
-from oada_jax.models.params import Params
-from oada_jax.models.stack import Cache, Memory, Pass, Stack, causal_bias
+from oada_jax.models.params import Params, split
+from oada_jax.models.stack import Cache, Memory, Pass, Stack, causal_bias, zero_cache
 
 
 class MemoryProjection(Layer):
@@ -41,8 +41,9 @@ class Seq2Seq(Network):
         target_lengths: Int[Array, "batch"],
     ) -> Float[Array, "batch target vocabulary"]:
         """Teacher-forced logits over the whole vocabulary."""
-        hidden = self.decode(decoder_inputs, target_lengths, self.encode(source, source_lengths))
-        return self.logits(hidden, jnp.arange(self.architecture.vocabulary_size)[None])
+        memory = self.encode(source, source_lengths)
+        hidden = self.decode(decoder_inputs, target_lengths, memory)
+        return self.logits(hidden, jnp.arange(self.architecture.vocabulary_size)[None], memory)
 
     def encode(
         self,
@@ -52,7 +53,10 @@ class Seq2Seq(Network):
         capacity: int | None = None,
         dropout: Dropout = NO_DROPOUT,
     ) -> Memory:
-        x, shared = self.read(tokens, lengths, capacity, dropout)
+        x, _, shared = self.read(tokens, lengths, capacity, dropout)
+        return self.remember(x, shared)
+
+    def remember(self, x: Float[Array, "capacity width"], shared: Pass) -> Memory:
         return Memory(self.memory(x, shared.packing.by_head(self.architecture.heads)), shared.bias)
 
     def decode(
@@ -94,15 +98,19 @@ class Seq2Seq(Network):
         memory: Memory,
         cache: Cache | None = None,
     ) -> tuple[Float[Array, "capacity width"], Cache]:
-        return self.decoder(
-            self.vocabulary.embed(shared.packing.pack(tokens)), shared, memory, cache
-        )
+        return self.decoder(self.embed(shared.packing.pack(tokens)), shared, memory, cache)
+
+    def embed(self, tokens: Int[Array, "tokens"]) -> Float[Array, "tokens width"]:
+        return self.vocabulary.embed(tokens)
 
     def logits(
-        self, hidden: Float[Array, "batch target width"], tokens: Int[Array, "#batch choices"]
+        self,
+        hidden: Float[Array, "batch target width"],
+        choices: Int[Array, "#batch choices"],
+        memory: Memory,
     ) -> Float[Array, "batch target choices"]:
         """Logits of each row's own choice of tokens, in which -1 is padding."""
-        return self.vocabulary.logits(hidden, tokens)
+        return self.vocabulary.logits(hidden, choices)
 
     def shifted(self, target: Int[Array, "batch target"]) -> Int[Array, "batch target"]:
         """The decoder's inputs, for teacher forcing."""
@@ -110,13 +118,13 @@ class Seq2Seq(Network):
         return jnp.pad(target[:, :-1], ((0, 0), (1, 0)), constant_values=start)
 
     @nn.nowrap
+    def sides(self, params: Params) -> tuple[Params, Params]:
+        """Those that decoding uses, and those that encoding does."""
+        return split(params, "^decoder")
+
+    @nn.nowrap
     def empty_cache(self, rows: int, length: int) -> Cache:
-        shape = self.architecture
-        size = (rows, shape.heads, length, shape.head_width)
-        return tuple(
-            KeyValues(jnp.zeros(size), jnp.zeros(size)).stored()
-            for _ in range(shape.decoder_layers)
-        )
+        return zero_cache(self.architecture, self.architecture.decoder_layers, rows, length)
 
     @nn.nowrap
     def random_params(self, key: Array) -> Params:

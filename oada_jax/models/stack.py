@@ -6,10 +6,12 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from oada_jax.models.architecture import Architecture
 from oada_jax.models.attention import (
     Attention,
     Context,
     KeyValueProjection,
+    KeyValues,
     StoredKeyValues,
     mask_bias,
     relative_bucket,
@@ -22,10 +24,11 @@ Cache = tuple[StoredKeyValues, ...]
 
 
 class Memory(NamedTuple):
-    """An encoded source, already projected for each decoder layer's cross-attention."""
+    """An encoded source, as keys and values for each layer that reads the target."""
 
     layers: tuple[Context, ...]
     bias: Float[Array, "batch 1 1 source"]
+    states: Float[Array, "batch source width"] | None = None  # For a decoder that points.
 
 
 class Pass(NamedTuple):
@@ -41,6 +44,8 @@ class Pass(NamedTuple):
 
 
 class Block(Layer):
+    crosses: bool = False  # Whether a source has an attention of its own, or joins self-attention.
+
     @nn.compact
     def __call__(
         self,
@@ -48,23 +53,25 @@ class Block(Layer):
         shared: Pass,
         cached: StoredKeyValues | None,
         source: tuple[Context, Array] | None,
-    ) -> tuple[Float[Array, "tokens width"], StoredKeyValues | None]:
+    ) -> tuple[Float[Array, "tokens width"], Context]:
+        """Also gives its self-attention's keys and values: the cache, if there is one."""
         packing, positions, bias, dropout, slots, _ = shared
 
         y = self._enter("self_norm", x)
         context = self.child(KeyValueProjection, "self_context")(y, packing)
         if cached is not None:
-            context = cached = cached.write(context, positions if slots is None else slots)
-        y = self.child(Attention, "self_attention")(y, packing, context, bias, dropout)
+            context = cached.write(context, positions if slots is None else slots)
+        contexts = [source[0], context] if source and not self.crosses else [context]
+        y = self.child(Attention, "self_attention")(y, packing, contexts, bias, dropout)
         x = self._leave("self_norm", x, y, dropout)
 
-        if source is not None:
+        if source and self.crosses:
             y = self._enter("cross_norm", x)
-            y = self.child(Attention, "cross_attention")(y, packing, *source, dropout)
+            y = self.child(Attention, "cross_attention")(y, packing, source[:1], source[1], dropout)
             x = self._leave("cross_norm", x, y, dropout)
 
         y = self.child(FeedForward, "feed_forward")(self._enter("feed_forward_norm", x), dropout)
-        return self._leave("feed_forward_norm", x, y, dropout), cached
+        return self._leave("feed_forward_norm", x, y, dropout), context
 
     @nn.nowrap
     def _enter(self, norm: str, x: Array) -> Array:
@@ -103,8 +110,9 @@ class Stack(Layer):
         for index in range(self.layers):
             cached = cache[index] if cache else None
             source = (memory.layers[index], memory.bias) if memory else None
-            x, cached = self.child(block, f"block_{index}")(x, shared, cached, source)
-            written.append(cached)
+            layer = self.child(block, f"block_{index}", crosses=self.causal)
+            x, context = layer(x, shared, cached, source)
+            written.append(context)
 
         if shape.pre_norm:
             x = shared.dropout(self.norm("norm", x), self.place("output"))
@@ -138,6 +146,11 @@ class Stack(Layer):
             causal=self.causal,
         )
         return jnp.moveaxis(jnp.asarray(table)[buckets], -1, 1)
+
+
+def zero_cache(shape: Architecture, layers: int, rows: int, length: int) -> Cache:
+    size = (rows, shape.heads, length, shape.head_width)
+    return tuple(KeyValues(jnp.zeros(size), jnp.zeros(size)).stored() for _ in range(layers))
 
 
 def causal_bias(

@@ -113,6 +113,6 @@ def _can_replace(piece: str, old: str) -> bool:
 
 
 def _likeliest(
-    network: Encoder, hidden: Float[Array, "tokens width"]
+    network: Encoder, hidden: Float[Array, "tokens width"], *_: object
 ) -> tuple[Int[Array, "tokens candidates"]]:
     return (jax.lax.top_k(network.word_logits(hidden), _CANDIDATES)[1],)

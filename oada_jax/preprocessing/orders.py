@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from itertools import permutations
 
 from oada_jax.document import Entity
+from oada_jax.errors import OadaError
+from oada_jax.settings import PredictSettings
 
 # A permutation of the labels. The empty order stands for "from left to right".
 Order = tuple[str, ...]
@@ -27,6 +29,17 @@ def type_orders(labels: Sequence[str], seed: int, count: int | None = None) -> l
     while len(orders) < count:
         orders[tuple(generator.sample(labels, len(labels)))] = None
     return list(orders)
+
+
+def decoding_orders(labels: Sequence[str], settings: PredictSettings) -> list[Order]:
+    if settings.votes > 1:
+        return type_orders(labels, seed=0, count=settings.votes)
+    if not settings.order:
+        return [LEFT_TO_RIGHT]
+    order = tuple(label.strip() for label in settings.order.split(","))
+    if sorted(order) != sorted(labels):
+        raise OadaError(f"predict.order must name each label once, as in {','.join(labels)}.")
+    return [order]
 
 
 def rearrange(entities: Sequence[Entity], order: Order) -> list[list[Entity]]:

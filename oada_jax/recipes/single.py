@@ -9,17 +9,16 @@ from oada_jax.document import Document, labels_of
 from oada_jax.errors import OadaError
 from oada_jax.models.neighbours import nearest_tokens
 from oada_jax.models.params import Params
-from oada_jax.models.pretrained import load_backbone
 from oada_jax.preprocessing.augmenters import Job, draw
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, type_orders
 from oada_jax.preprocessing.perturbations import Perturber
 from oada_jax.recipes.augmentation import augmented
 from oada_jax.schemes.labels import label_names
 from oada_jax.schemes.passages import SHORTEST_WINDOW, Passage
-from oada_jax.schemes.registry import scheme_for
+from oada_jax.schemes.registry import load_for_scheme
 from oada_jax.schemes.scheme import Scheme, Task
 from oada_jax.settings import Settings
-from oada_jax.tagger import Tagger, decoding_orders
+from oada_jax.tagger import Tagger
 from oada_jax.training.loop import TrainReport, train
 from oada_jax.training.schedule import Schedule
 from oada_jax.training.trainer import Trainer
@@ -55,11 +54,10 @@ def prepare(
     workdir: Path | None = None,
 ) -> tuple[Scheme, Trainer]:
     task = make_task(documents, settings)
-    model, params, subwords = load_backbone(settings.model.backbone, settings.model.dtype)
+    kind, (model, params, subwords) = load_for_scheme(settings.model)
     model = model.clone(remat=settings.train.remat)
-    kind = scheme_for(model, settings.model.scheme)
     scheme = kind(task, subwords, model.architecture)
-    decoding_orders(scheme, settings.predict)  # Fails now rather than after training.
+    scheme.orders(settings.predict)  # Fails now rather than after training.
 
     def passages_of(some: Sequence[Document]) -> list[Passage]:
         return [

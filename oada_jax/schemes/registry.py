@@ -1,19 +1,34 @@
 """Schemes by name."""
 
 from oada_jax.errors import OadaError
-from oada_jax.models.network import Network
+from oada_jax.models.pretrained import Backbone, load_backbone
+from oada_jax.schemes.pointer import PointerScheme
 from oada_jax.schemes.scheme import Scheme
+from oada_jax.schemes.slots import SlotScheme
 from oada_jax.schemes.tags import TagScheme
 from oada_jax.schemes.text import TextScheme
+from oada_jax.schemes.unilm import UniLMScheme
+from oada_jax.settings import ModelSettings
 
-SCHEMES: dict[str, type[Scheme]] = {"text": TextScheme, "tags": TagScheme}
+SCHEMES: dict[str, type[Scheme]] = {
+    scheme.name: scheme
+    for scheme in (TextScheme, TagScheme, PointerScheme, UniLMScheme, SlotScheme)
+}
 
 
-def scheme_for(model: Network, name: str = "auto") -> type[Scheme]:
-    """By default, the first that suits the backbone."""
-    suitable = [key for key, scheme in SCHEMES.items() if isinstance(model, scheme.network)]
+def load_for_scheme(settings: ModelSettings) -> tuple[type[Scheme], Backbone]:
+    """The scheme, by default the first that suits the backbone, and the backbone in its network."""
+    name = settings.scheme
+    masked_words = name in SCHEMES and SCHEMES[name].masked_words
+    model, params, subwords = load_backbone(
+        settings.backbone, settings.dtype, masked_words=masked_words
+    )
+    suitable = [key for key, scheme in SCHEMES.items() if isinstance(model, scheme.backbone)]
     if name not in ("auto", *suitable):
         raise OadaError(
-            f"model.scheme is {name!r}, and this backbone works with: {', '.join(suitable)}."
+            f"The scheme is {name!r}, and this backbone works with: {', '.join(suitable)}."
         )
-    return SCHEMES[suitable[0] if name == "auto" else name]
+    kind = SCHEMES[suitable[0] if name == "auto" else name]
+    if not isinstance(model, kind.network):
+        model = kind.network(model.architecture, model.dtype, model.int8)
+    return kind, Backbone(model, params, subwords)

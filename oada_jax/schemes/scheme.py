@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 from oada_jax.document import Document, Entity
+from oada_jax.errors import OadaError
 from oada_jax.models.architecture import Architecture
 from oada_jax.models.network import Network
 from oada_jax.models.params import Params
 from oada_jax.models.subwords import Subwords
-from oada_jax.preprocessing.orders import Order
+from oada_jax.preprocessing.orders import Order, decoding_orders, instruction
 from oada_jax.preprocessing.perturbations import Sentence
 from oada_jax.schemes.passages import WINDOW_TOKENS, Passage, split_passages
 from oada_jax.settings import PredictSettings, Settings
@@ -30,12 +32,36 @@ class Task:
 
 class Scheme(ABC):
     name: ClassVar[str]
+    backbone: ClassVar[type[Network]]  # The kind of pretrained model that it starts from.
     network: ClassVar[type[Network]]
+    masked_words: ClassVar[bool] = False  # Whether it needs an encoder's pretrained word head.
     has_orders: ClassVar[bool]  # Whether its targets list entities, and so can follow an order.
 
     def __init__(self, task: Task, subwords: Subwords, architecture: Architecture) -> None:
         self.task, self.subwords, self.architecture = task, subwords, architecture
         self.labels = tuple(task.names)
+        if self.has_orders:
+            self._check_source_fits()
+
+    @cached_property
+    def names(self) -> Mapping[str, str]:
+        """The words that the model knows each label by."""
+        return self.task.names
+
+    def prefix(self, order: Order) -> tuple[int, ...]:
+        """The tokens before a passage."""
+        if not self.task.instructions:
+            return self.architecture.opening_tokens
+        words = instruction(order, self.names)
+        return self.architecture.opening_tokens + self.subwords.encode(words)
+
+    def orders(self, settings: PredictSettings) -> list[Order]:
+        """To predict under."""
+        if (settings.votes > 1 or settings.order) and not self.has_orders:
+            raise OadaError(
+                f"The {self.name} scheme has no orders for predict.order or predict.votes."
+            )
+        return decoding_orders(self.labels, settings)
 
     def passages(
         self, document: Document, *, pretokenized: bool = False, size: int = WINDOW_TOKENS
@@ -61,3 +87,12 @@ class Scheme(ABC):
         settings: PredictSettings,
     ) -> Iterator[tuple[int, list[Entity]]]:
         """Each job's index and its entities in token offsets, in the order in which they finish."""
+
+    def _check_source_fits(self) -> None:
+        needed = len(self.prefix(self.labels)) + WINDOW_TOKENS + 1
+        if 0 < self.architecture.absolute_positions < needed:
+            raise OadaError(
+                f"The names of {len(self.labels)} labels and a window of text need {needed} "
+                f"positions, and the backbone has {self.architecture.absolute_positions}. "
+                "Shorten the names, or switch oada.instructions off."
+            )

@@ -26,13 +26,13 @@ from oada_jax.training.tokens import TokenCriterion, TokenExample, tag_logits
 
 
 class TagScheme(Scheme):
-    name, network, has_orders = "tags", Encoder, False
+    name, backbone, network, has_orders = "tags", Encoder, Encoder, False
 
     def __init__(self, task: Task, subwords: Subwords, architecture: Architecture) -> None:
         if task.nested:
             raise OadaError(
-                "Some entities overlap, and BERT and RoBERTa give each word only one tag. "
-                "Choose a BART or T5 backbone, or remove the overlaps."
+                "Some entities overlap, and the tags scheme gives each word only one tag. "
+                "Choose a BART or T5 backbone, or the slots scheme."
             )
         super().__init__(task, subwords, architecture)
         self.tags = _tag_names(self.labels)
@@ -84,7 +84,7 @@ def _tag_names(labels: Sequence[str]) -> list[str]:
 
 
 def _best_tags(
-    network: Encoder, hidden: Float[Array, "tokens width"]
+    network: Encoder, hidden: Float[Array, "tokens width"], *_: object
 ) -> tuple[Int[Array, "tokens"], Float[Array, "tokens"]]:
     """Each token's likeliest tag, and its probability of having that tag's label."""
     probabilities = jax.nn.softmax(network.tag_logits(hidden))

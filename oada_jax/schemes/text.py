@@ -13,18 +13,18 @@ tokens and then the passage's. The softmax runs over those alone.
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, count
+from typing import ClassVar
 
 from oada_jax.decoding.grammar import Grammar, build_grammar
 from oada_jax.decoding.loop import Decoder, Prompt
 from oada_jax.document import Entity
-from oada_jax.errors import OadaError
 from oada_jax.models.architecture import Architecture
+from oada_jax.models.network import Network
 from oada_jax.models.params import Params
 from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.models.subwords import Subwords
-from oada_jax.preprocessing.orders import Order, instruction, rearrange
+from oada_jax.preprocessing.orders import Order, rearrange
 from oada_jax.preprocessing.perturbations import Sentence
-from oada_jax.schemes.passages import WINDOW_TOKENS
 from oada_jax.schemes.scheme import Scheme, Task
 from oada_jax.settings import PredictSettings, Settings
 from oada_jax.training.batches import Pair
@@ -35,24 +35,44 @@ OCCURRENCE_MARK = " again"
 
 
 class TextScheme(Scheme):
-    name, network, has_orders = "text", Seq2Seq, True
+    name, has_orders = "text", True
+    backbone: ClassVar[type[Network]] = Seq2Seq
+    network: ClassVar[type[Network]] = Seq2Seq
+    label_wording = LABEL_WORDING
 
     def __init__(self, task: Task, subwords: Subwords, architecture: Architecture) -> None:
         super().__init__(task, subwords, architecture)
-        self.names = _distinct_names(task.names, subwords)
-        endings = [_ending(self.names[label], subwords) for label in self.labels]
+        endings = [self._ending(self.names[label]) for label in self.labels]
         end, mark = architecture.end_token, subwords.encode(OCCURRENCE_MARK)[-1]
         self._reserved = {end, mark, *(ending[0] for ending in endings)}
 
-        own_tokens = dict.fromkeys([end, mark, *architecture.opening_tokens, *chain(*endings)])
+        own_tokens = dict.fromkeys([end, mark, *self.opening_tokens, *chain(*endings)])
         self._symbols = {token: symbol for symbol, token in enumerate(own_tokens)}
         self._end, self._mark = self._symbols[end], self._symbols[mark]
-        self._opening = [self._symbols[token] for token in architecture.opening_tokens]
+        self._opening = [self._symbols[token] for token in self.opening_tokens]
         self._endings = {
             label: [self._symbols[token] for token in ending]
             for label, ending in zip(self.labels, endings, strict=True)
         }
-        self._check_source_fits()
+
+    @cached_property
+    def names(self) -> Mapping[str, str]:
+        """Numbers a name that the backbone cannot tell from another, as T5 cannot two in kanji."""
+        distinct = {}
+        endings: list[tuple[int, ...]] = []
+        for label, name in self.task.names.items():
+            for candidate in chain([name], (f"{number} {name}" for number in count(2))):
+                ending = self._ending(candidate)
+                if not any(_share_prefix(ending, other) for other in endings):
+                    break
+            distinct[label] = candidate
+            endings.append(ending)
+        return distinct
+
+    @property
+    def opening_tokens(self) -> tuple[int, ...]:
+        """Of a target."""
+        return self.architecture.opening_tokens
 
     @property
     def own_tokens(self) -> list[int]:
@@ -79,10 +99,8 @@ class TextScheme(Scheme):
         jobs: Sequence[tuple[Sentence, Order]],
         settings: PredictSettings,
     ) -> Iterator[tuple[int, list[Entity]]]:
-        decoder, prompts = (
-            Decoder(model, weights, self.grammar),
-            [self.prompt(*job) for job in jobs],
-        )
+        decoder = Decoder(model, weights, self.grammar)
+        prompts = [self.prompt(*job) for job in jobs]
         for job, spans in decoder.decode(prompts, end_penalty=settings.end_penalty):
             yield job, [Entity(s.start, s.end, self.labels[s.label], s.score) for s in spans]
 
@@ -95,7 +113,7 @@ class TextScheme(Scheme):
             for token in passage.tokens
         ]
         return Prompt(
-            source=[*self._prefix(order), *passage.tokens, self.architecture.end_token],
+            source=[*self.prefix(order), *passage.tokens, self.architecture.end_token],
             vocabulary=list(symbol_of),
             symbols=symbols,
             word_edges=passage.word_edges,
@@ -113,12 +131,6 @@ class TextScheme(Scheme):
             groups=tuple(index for index, group in enumerate(groups) for _ in group),
         )
 
-    def _prefix(self, order: Order) -> tuple[int, ...]:
-        if not self.task.instructions:
-            return self.architecture.opening_tokens
-        words = instruction(order, self.names)
-        return self.architecture.opening_tokens + self.subwords.encode(words)
-
     def _spell(self, entity: Entity, prompt: Prompt) -> list[int]:
         mention = prompt.symbols[entity.start : entity.end]
         edges = set(prompt.word_edges)
@@ -130,32 +142,8 @@ class TextScheme(Scheme):
         )
         return [*mention, *[self._mark] * earlier, *self._endings[entity.label]]
 
-    def _check_source_fits(self) -> None:
-        needed = len(self._prefix(self.labels)) + WINDOW_TOKENS + 1
-        if 0 < self.architecture.absolute_positions < needed:
-            raise OadaError(
-                f"The names of {len(self.labels)} labels and a window of text need {needed} "
-                f"positions, and the backbone has {self.architecture.absolute_positions}. "
-                "Shorten the names, or switch oada.instructions off."
-            )
-
-
-def _ending(name: str, subwords: Subwords) -> tuple[int, ...]:
-    return subwords.encode(LABEL_WORDING.format(name))
-
-
-def _distinct_names(names: Mapping[str, str], subwords: Subwords) -> dict[str, str]:
-    """Numbers a name that the backbone cannot tell from another, as T5 cannot any two in kanji."""
-    distinct = {}
-    endings: list[tuple[int, ...]] = []
-    for label, name in names.items():
-        for candidate in chain([name], (f"{number} {name}" for number in count(2))):
-            ending = _ending(candidate, subwords)
-            if not any(_share_prefix(ending, other) for other in endings):
-                break
-        distinct[label] = candidate
-        endings.append(ending)
-    return distinct
+    def _ending(self, name: str) -> tuple[int, ...]:
+        return self.subwords.encode(self.label_wording.format(name))
 
 
 def _share_prefix(left: Sequence[int], right: Sequence[int]) -> bool:

@@ -20,7 +20,7 @@ from oada_jax.losses.matching import hungarian, matching_gain, slot_costs
 from oada_jax.losses.oada_xe import annealed, oada_xe
 from oada_jax.losses.orderings import MAX_ORDERINGS, reorder
 from oada_jax.models.dropout import Dropout
-from oada_jax.models.params import Params, merge, split
+from oada_jax.models.params import Params, add, merge
 from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.models.stack import Memory
 from oada_jax.settings import OadaSettings
@@ -60,7 +60,7 @@ class Objective:
 
     def losses_and_gradient(self, params: Params) -> tuple[Losses, Params]:
         """Each pair's loss, summed over its tokens, and the gradient of their scaled sum."""
-        decoder, encoder = split(params, "^decoder")
+        decoder, encoder = self.model.sides(params)
         with jax.named_scope("encode"):
             memory, encoder_vjp = jax.vjp(self._encode, encoder)
 
@@ -70,7 +70,7 @@ class Objective:
             single_pass = jax.grad(self._single_pass, argnums=(0, 1), has_aux=True)
             gradients, losses = single_pass(decoder, memory)
         decoder_gradient, memory_gradient = gradients
-        return losses, {**encoder_vjp(memory_gradient)[0], **decoder_gradient}
+        return losses, add(encoder_vjp(memory_gradient)[0], decoder_gradient)
 
     def _encode(self, encoder: Params) -> Memory:
         return self.model.with_params(merge(self.frozen, encoder)).encode(
@@ -93,7 +93,7 @@ class Objective:
         network = self.model.with_params(merge(self.frozen, decoder))
         inputs = network.shifted(jnp.take_along_axis(vocabulary, targets, axis=1))
         hidden = network.decode(inputs, lengths, memory, capacity=capacity, dropout=dropout)
-        return jax.nn.log_softmax(network.logits(hidden, vocabulary))
+        return jax.nn.log_softmax(network.logits(hidden, vocabulary, memory))
 
     def _given(self, decoder: Params, memory: Memory) -> tuple[Float[Array, "pairs"], Array]:
         """The cross entropy of the given orderings, and the log-probabilities behind it."""

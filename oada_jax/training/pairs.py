@@ -28,7 +28,7 @@ class PairCriterion:
         return make_batch(examples, self.shape, self.settings.seed)
 
     def tau(self, step: Array, steps: Array) -> Float[Array, ""]:
-        return annealing(step, steps) * self.settings.oada.xe
+        return annealing(step, steps, self.settings.oada.tau) * self.settings.oada.xe
 
     def metrics_and_gradient(
         self, params: Params, batch: Batch, turn: Turn

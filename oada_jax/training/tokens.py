@@ -16,7 +16,7 @@ from oada_jax.models.network import Network
 from oada_jax.models.packing import Packing, lengths_of, padded
 from oada_jax.models.params import Params, merge
 from oada_jax.models.seq2seq import Seq2Seq
-from oada_jax.training.criterion import Metrics, Turn
+from oada_jax.training.criterion import Example, Metrics, Turn
 
 
 class TokenExample(NamedTuple):
@@ -41,6 +41,15 @@ class TokenShape(NamedTuple):
     target: int = 8
     source_tokens: int = 16
     target_tokens: int = 16
+
+    @staticmethod
+    def fitting(batches: Iterable[Sequence[Example]]) -> "TokenShape":
+        """Rounded up to multiples of the defaults, so that similar runs share a compilation."""
+        needs = np.array(TokenShape())
+        for examples in filter(None, batches):
+            lengths = np.array([(len(e.source), len(e.target)) for e in examples])
+            needs = np.maximum(needs, [len(examples), *lengths.max(axis=0), *lengths.sum(axis=0)])
+        return TokenShape(*(needs + -needs % TokenShape()).tolist())
 
     def target_packing(self, batch: TokenBatch) -> Packing:
         return Packing.of(batch.target_lengths, self.target, self.target_tokens)
@@ -82,12 +91,7 @@ class TokenCriterion:
     shape: TokenShape = TokenShape()  # noqa: RUF009 (immutable)
 
     def fitting(self, batches: Iterable[Sequence[TokenExample]]) -> Self:
-        """Rounded up to multiples of the defaults, so that similar runs share a compilation."""
-        needs = np.array(TokenShape())
-        for examples in filter(None, batches):
-            lengths = np.array([(len(e.source), len(e.target)) for e in examples])
-            needs = np.maximum(needs, [len(examples), *lengths.max(axis=0), *lengths.sum(axis=0)])
-        return replace(self, shape=TokenShape(*(needs + -needs % TokenShape()).tolist()))
+        return replace(self, shape=TokenShape.fitting(batches))
 
     def batch(self, examples: Sequence[TokenExample]) -> TokenBatch:
         shape = self.shape

@@ -1,0 +1,16 @@
+"""BERT with OADA on CoNLL-2003, as a sequence-to-sequence model under a UniLM mask.
+
+    python main.py --config=configs/conll_5shot_unilm.py
+
+docs/schemes.md has the expected scores.
+"""
+
+from ml_collections import ConfigDict
+
+from configs import conll_5shot
+
+
+def get_config() -> ConfigDict:
+    config = conll_5shot.get_config()
+    config.model.update(backbone="google-bert/bert-base-cased", scheme="unilm")
+    return config

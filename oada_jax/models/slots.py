@@ -1,0 +1,128 @@
+"""PromptNER's network (Shen et al., 2023): an encoder that fills a prompt for each entity.
+
+A row is the prompts and then the source. A prompt is a position slot and a type slot: here a copy
+of a word's first token and a mask, both at that word's position. It sees the source and itself,
+and the source sees no prompt.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from oada_jax.models.attention import mask_bias
+from oada_jax.models.dropout import NO_DROPOUT, Dropout
+from oada_jax.models.encoder import Encoder
+from oada_jax.models.packing import Packing
+from oada_jax.models.params import Params
+from oada_jax.models.places import tokens_and_places
+from oada_jax.models.stack import Pass
+
+_MATCH_WIDTH = 32
+# A first word's starting logits, by its offset from the prompt's: from -2 or less to 2 or more.
+_OFFSET_PRIOR = (0, 2, 6, 2, 0)
+
+
+class Fillings(NamedTuple):
+    """One row's log-probabilities. Word n is the one at which prompt n stands."""
+
+    filled: Float[Array, "prompts"]  # The logit of holding any entity.
+    first: Float[Array, "prompts words"]
+    going_on: Float[Array, "prompts words"]  # Through each word, summed from the left.
+    stopping: Float[Array, "prompts words"]  # Of ending at each word, having reached it.
+    slot_types: Float[Array, "prompts labels"]  # Logits, to which the entity's words add theirs.
+    word_types: Float[Array, "words labels"]
+
+    def last(self, prompt: Array, first: Array, last: Array) -> Array:
+        """Of a last word, given the first. The arguments broadcast, as they do for `types`."""
+        going_on = self.going_on[prompt, last] - self.going_on[prompt, first]
+        return going_on + self.stopping[prompt, last]
+
+    def types(self, prompt: Array, first: Array, last: Array) -> Float[Array, "... labels"]:
+        sums = jnp.pad(jnp.cumsum(self.word_types, axis=0), ((1, 0), (0, 0)))
+        mean = (sums[last + 1] - sums[first]) / (last + 1 - first)[..., None]
+        return jax.nn.log_softmax(self.slot_types[prompt] + mean)
+
+
+class SlotFiller(Encoder):
+    def encode(
+        self,
+        tokens: Int[Array, "batch source"],
+        lengths: Int[Array, "batch"],
+        *,
+        capacity: int | None = None,
+        dropout: Dropout = NO_DROPOUT,
+    ) -> Float[Array, "capacity width"]:
+        tokens, places = tokens_and_places(tokens, self.architecture)
+        cells, is_slot = jnp.arange(tokens.shape[1]), places >= 0
+        positions = jnp.where(is_slot, places, cells - is_slot.sum(axis=1, keepdims=True))
+        is_own = cells // 2 == cells[:, None] // 2
+        visible = (cells < lengths[:, None])[:, None] & (~is_slot[:, None] | is_own)
+        packing = Packing.of(lengths, len(cells), capacity)
+        shared = Pass(packing, positions, mask_bias(visible)[:, None], dropout)
+        return dropout(self.encoder(self.vocabulary.embed(packing.pack(tokens)), shared)[0], "head")
+
+    def fillings(
+        self, hidden: Float[Array, "batch source width"], ids: Int[Array, "batch source"], most: int
+    ) -> Fillings:
+        """For each row, of its first `most` prompts."""
+        tokens, places = tokens_and_places(ids, self.architecture)
+        position_slots, type_slots = slice(0, 2 * most, 2), slice(1, 2 * most, 2)
+        anchors = places[:, position_slots]
+        cells = anchors + (places >= 0).sum(axis=1, keepdims=True)
+        return jax.vmap(_fillings, (None, 0, 0, 0, 0))(
+            self.get_variable("params", "slots"),
+            hidden[:, position_slots],
+            hidden[:, type_slots],
+            jnp.take_along_axis(hidden, cells[..., None], axis=1, mode="clip"),
+            (anchors >= 0) & (tokens[:, position_slots] != self.architecture.end_token),
+        )
+
+
+def _fillings(
+    head: Params,
+    position: Float[Array, "prompts width"],
+    kind: Float[Array, "prompts width"],
+    words: Float[Array, "words width"],
+    is_word: Bool[Array, "words"],
+) -> Fillings:
+    def linear(name: str, x: Array) -> Array:
+        return x @ head[name]["matrix"].T + head[name]["bias"]
+
+    def pointing(name: str) -> Float[Array, "prompts words"]:
+        matches = linear(f"{name}_query", position) @ linear(f"{name}_key", words).T
+        return matches * _MATCH_WIDTH**-0.5 + linear(name, words).T
+
+    numbers, reach = jnp.arange(len(words)), len(_OFFSET_PRIOR) // 2
+    offsets = jnp.clip(numbers - numbers[:, None], -reach, reach) + reach
+    near = jnp.take_along_axis(linear("offset", position) + jnp.array(_OFFSET_PRIOR), offsets, 1)
+    inside = pointing("inside")
+    outside = jnp.where(is_word, jax.nn.log_sigmoid(-inside), 0)
+    return Fillings(
+        filled=linear("filled", position + kind)[:, 0],
+        first=jax.nn.log_softmax(pointing("first") + near + mask_bias(is_word)),
+        going_on=jnp.cumsum(jax.nn.log_sigmoid(inside), axis=1),
+        stopping=jnp.pad(outside[:, 1:], ((0, 0), (0, 1))) + mask_bias(is_word),
+        slot_types=linear("slot_type", kind),
+        word_types=linear("word_type", words),
+    )
+
+
+def new_slot_head(width: int, labels: int, seed: int) -> Params:
+    sizes = {"filled": 1, "first": 1, "inside": 1, "offset": len(_OFFSET_PRIOR)}
+    sizes |= {"slot_type": labels, "word_type": labels}
+    sizes |= {
+        f"{edge}_{end}": _MATCH_WIDTH for edge in ("first", "inside") for end in ("query", "key")
+    }
+    random = np.random.default_rng([seed, 5])
+    return {
+        "slots": {
+            name: {
+                "matrix": 0.02 * random.standard_normal((size, width), np.float32),
+                "bias": np.zeros(size, np.float32),
+            }
+            for name, size in sizes.items()
+        }
+    }

@@ -1,0 +1,17 @@
+"""The `unilm` scheme: BERT or RoBERTa writes the `text` scheme's targets."""
+
+from oada_jax.models.encoder import Encoder
+from oada_jax.models.params import Params
+from oada_jax.models.unilm import UniLM, new_segment
+from oada_jax.schemes.text import TextScheme
+
+
+class UniLMScheme(TextScheme):
+    name, backbone, network, masked_words = "unilm", Encoder, UniLM, True
+
+    @property
+    def opening_tokens(self) -> tuple[int, ...]:
+        return ()
+
+    def new_head(self, seed: int) -> Params:
+        return new_segment(self.architecture.width)
