@@ -8,15 +8,20 @@ from oada_jax.document import Document, Entity
 from oada_jax.errors import OadaError, OadaWarning
 
 if TYPE_CHECKING:
+    from oada_jax.prompting.prompter import Prompter
     from oada_jax.tagger import Tagger
 
-__all__ = ["Document", "Entity", "OadaError", "OadaWarning", "Tagger", "read", "vote"]
+__all__ = ["Document", "Entity", "OadaError", "OadaWarning", "Prompter", "Tagger", "read", "vote"]
 
 
 def __getattr__(name: str) -> Any:
-    # Tagger brings in JAX, which a program that only reads files should not wait for.
+    # These bring in JAX, which a program that only reads files should not wait for.
     if name == "Tagger":
         from oada_jax.tagger import Tagger
 
         return Tagger
+    if name == "Prompter":
+        from oada_jax.prompting.prompter import Prompter
+
+        return Prompter
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

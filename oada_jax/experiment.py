@@ -16,7 +16,8 @@ from oada_jax.cluster import from_leader
 from oada_jax.data.corpora import find_corpus
 from oada_jax.data.jsonl import to_jsonl
 from oada_jax.document import Document
-from oada_jax.runs import ParaphraserRun, Run, TaggerRun
+from oada_jax.prompting.client import check_endpoint
+from oada_jax.runs import run_for
 from oada_jax.runtime import matmul_types
 from oada_jax.settings import Settings
 from oada_jax.workdir import open_workdir
@@ -27,10 +28,11 @@ _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformer
 def run(settings: Settings, address: str | Path) -> str:
     """Trains, or resumes; then scores the evaluation set. Gives a summary to print."""
     started = time.perf_counter()
+    if settings.icl.endpoint:
+        check_endpoint(settings.icl.endpoint)  # Before config.json records it.
     corpus = find_corpus(settings.data.corpus)
     training_set, gold = corpus.training_set(settings.data), corpus.evaluation_set(settings.data)
-    kind: Any = ParaphraserRun if settings.model.scheme == "paraphrase" else TaggerRun
-    job: Run = kind(settings, corpus.pretokenized)
+    job = run_for(settings, corpus.pretokenized)
 
     with open_workdir(address, settings, training_set) as workdir:
 

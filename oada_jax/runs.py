@@ -1,4 +1,4 @@
-"""The two kinds of experiment: how a tagger or a paraphraser is trained, kept and scored."""
+"""The kinds of experiment: how a tagger, a prompter or a paraphraser is made, kept and scored."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -8,19 +8,26 @@ from typing import Any, NamedTuple
 
 import jax
 
-from oada_jax.cluster import gather
+from oada_jax.atomic import new_folder, write_atomically
+from oada_jax.cluster import from_leader, gather
+from oada_jax.data.jsonl import to_jsonl
+from oada_jax.data.reading import read
 from oada_jax.document import Document
+from oada_jax.errors import OadaError
 from oada_jax.evaluation.scores import score
 from oada_jax.evaluation.terminal import printable, show
+from oada_jax.models.members import Members
 from oada_jax.models.pretrained import Backbone
 from oada_jax.preprocessing.generation import load_generator
 from oada_jax.progress import TextBar
+from oada_jax.prompting.prompter import UNANSWERED, UNGROUNDED, Prompter
 from oada_jax.recipes import paraphraser, single
 from oada_jax.settings import Settings
 from oada_jax.tagger import Tagger
 from oada_jax.training.loop import TrainReport
 
 _EXAMPLES_SHOWN = 6
+_MOST_UNANSWERED = 0.1  # As a share of the sentences. Past it, a score would measure the server.
 
 
 class Evaluation(NamedTuple):
@@ -71,17 +78,53 @@ class TaggerRun(Run):
             )
         shares = gather(own) if together else [own]
         ballots = [shares[at % count][at // count] for at in range(len(gold))]
-        predictions = [model.elect(taggings) for taggings in ballots]
-        scores = score(gold, predictions)
-        results, lines = (
-            scores.to_dict(),
-            [*map(show, predictions[:_EXAMPLES_SHOWN]), "", scores.table()],
-        )
+        predictions, results, summary = _scored(gold, [model.elect(own) for own in ballots])
         if model.members:
             f1s = [score(gold, own).micro.f1 for own in zip(*ballots, strict=True)]
             results["member_f1"] = f1s
-            lines.append(f"\nF1 of each member alone: {', '.join(f'{f1:.2f}' for f1 in f1s)}")
-        return Evaluation(predictions, results, "\n".join(lines))
+            summary += f"\n\nF1 of each member alone: {', '.join(f'{f1:.2f}' for f1 in f1s)}"
+        return Evaluation(predictions, results, summary)
+
+
+class PrompterRun(Run):
+    """Its model is its demonstrations. An endpoint's replies are kept beside it, in `replies/`."""
+
+    def fit(
+        self, documents: Sequence[Document], workdir: Path | None
+    ) -> tuple[Prompter, TrainReport]:
+        if self.settings.augment.names or self.settings.train.members > 1:
+            raise OadaError("The icl scheme trains nothing: it has no augmenters and no members.")
+        return self._prompter(documents, workdir), TrainReport([], Members(), 0, {})
+
+    def save(self, model: Prompter, folder: Path) -> None:
+        with new_folder(folder) as draft:
+            write_atomically(draft / "demonstrations.jsonl", to_jsonl(model.documents))
+            write_atomically(draft / "prompt.txt", model.prompt("TEXT") + "\n")
+
+    def load(self, folder: Path) -> Prompter:
+        return self._prompter(read(folder / "demonstrations.jsonl"), folder.parent)
+
+    def evaluate(self, model: Prompter, gold: Sequence[Document], *, together: bool) -> Evaluation:
+        """The leader asks alone, so that `icl.concurrency` bounds the whole run."""
+        if together:
+            return from_leader(lambda: self.evaluate(model, gold, together=False))
+        with TextBar(len(gold)) as bar:
+            predictions = model.predict(
+                gold, pretokenized=self.pretokenized, progress=bar.update, strict=False
+            )
+        unanswered = sum(UNANSWERED in document.fields for document in predictions)
+        ungrounded = sum(document.fields.get(UNGROUNDED, 0) for document in predictions)
+        note = f"{unanswered} of {len(gold)} sentences got an empty, cut-off or unreadable reply"
+        if unanswered > _MOST_UNANSWERED * len(gold):
+            raise OadaError(f"{note}, too many to score. The same command asks for them again.")
+        _, results, summary = _scored(gold, predictions)
+        summary += f"\n\n{note}, and their entities count as missed." * bool(unanswered)
+        counts = {UNANSWERED: unanswered, UNGROUNDED: ungrounded}
+        return Evaluation(predictions, results | counts, summary)
+
+    def _prompter(self, documents: Sequence[Document], workdir: Path | None) -> Prompter:
+        cache = workdir / "replies" if workdir else None
+        return Prompter(documents, self.settings, pretokenized=self.pretokenized, cache=cache)
 
 
 class ParaphraserRun(Run):
@@ -104,3 +147,14 @@ class ParaphraserRun(Run):
         ]
         lines += ["", *(f"{name}: {value:.2f}" for name, value in results.items())]
         return Evaluation(documents, results, "\n".join(map(printable, lines)))
+
+
+def run_for(settings: Settings, pretokenized: bool) -> Run:
+    kinds: dict[str, type[Run]] = {"paraphrase": ParaphraserRun, "icl": PrompterRun}
+    return kinds.get(settings.model.scheme, TaggerRun)(settings, pretokenized)
+
+
+def _scored(gold: Sequence[Document], predictions: Sequence[Document]) -> Evaluation:
+    scores = score(gold, predictions)
+    lines = [*map(show, predictions[:_EXAMPLES_SHOWN]), "", scores.table()]
+    return Evaluation(predictions, scores.to_dict(), "\n".join(lines))
