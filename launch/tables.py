@@ -58,7 +58,7 @@ def summarise(cells: Sequence[Cell], record: Record) -> dict[str, dict[int, list
     for cell in cells:
         name = " ".join([cell.config.stem, *(c for c in cell.changes if c in varying)])
         k, result = cell.settings.data.k, record.get(cell.key, {})
-        if cell.settings.train.members > 1:
+        if cell.settings.train.members > 1 and cell.settings.predict.voting != "logits":
             rows[f"{name}, each member"][k] += map(float, result.get("member_f1", "").split())
             name += ", voting"
         rows[name][k] += [float(result["f1"])] if result else []

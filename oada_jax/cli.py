@@ -12,7 +12,8 @@ from typing import Any
 from oada_jax.data.writers import WRITERS
 from oada_jax.errors import OadaError, OadaWarning
 from oada_jax.evaluation.terminal import printable
-from oada_jax.settings import AUGMENTERS, SCHEME_NAMES, AugmentSettings, ModelSettings
+from oada_jax.recipes.presets import RECIPES
+from oada_jax.settings import AUGMENTERS, SCHEME_NAMES, AugmentSettings
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -84,12 +85,14 @@ def _names(add: Any) -> None:
 
 
 def _training(add: Any) -> None:
-    about = "a BART, T5, BERT or RoBERTa (default: %(default)s)"
-    add("--backbone", default=ModelSettings.backbone, help=about)
-    add("--scheme", choices=SCHEME_NAMES, default="auto", help="default: text or tags, by backbone")
+    add("--recipe", choices=RECIPES, default="balanced", help="default: %(default)s")
+    add("--unlabelled", type=Path, metavar="FILE", help="text to teach a small, fast student on")
+    add("--column", metavar="NAME", help="the column or field that holds the unlabelled text")
+    add("--backbone", help="a BERT, RoBERTa, BART or T5 (default: a RoBERTa, by language)")
+    add("--scheme", choices=SCHEME_NAMES, help="default: spans, or text with BART or T5")
     add("--steps", type=_number(int, 1), help="default: grows with the file")
     add("--augment", default="", metavar="NAMES", help=f"any of: {','.join(AUGMENTERS)}")
-    add("--members", type=_number(int, 1), default=1, help="models that vote (default: 1)")
+    add("--members", type=_number(int, 1), help="models that vote (default: by the recipe)")
     _paraphraser(add)
     _seed(add)
 

@@ -59,5 +59,15 @@ def shifted(entities: Iterable[Entity], offset: int) -> tuple[Entity, ...]:
     return tuple(Entity(e.start + offset, e.end + offset, e.label) for e in entities)
 
 
+def in_layers(entities: Iterable[Entity]) -> list[list[Entity]]:
+    """Lists without overlaps, from left to right. Outer entities come in the earlier ones."""
+    layers: list[list[Entity]] = []
+    for entity in sorted(entities, key=lambda e: (e.start, -e.end, e.label)):
+        if (layer := next((own for own in layers if own[-1].end <= entity.start), None)) is None:
+            layers.append(layer := [])
+        layer.append(entity)
+    return layers
+
+
 def labels_of(documents: Iterable[Document]) -> tuple[str, ...]:
     return tuple(sorted({entity.label for document in documents for entity in document.entities}))

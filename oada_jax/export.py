@@ -10,14 +10,16 @@ from flax.traverse_util import flatten_dict
 from oada_jax.atomic import new_folder
 from oada_jax.errors import OadaError
 from oada_jax.models import bart, bert, t5
+from oada_jax.models.adapters import fold_adapters
 from oada_jax.models.architecture import Architecture
-from oada_jax.models.params import Params, write_params
+from oada_jax.models.params import Params, split, write_params
 from oada_jax.models.pretrained import checkpoint_name
 from oada_jax.models.subwords import Subwords
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, instruction
 from oada_jax.schemes.passages import WINDOW_TOKENS
 from oada_jax.schemes.scheme import Scheme
-from oada_jax.schemes.tags import TagScheme
+from oada_jax.schemes.spans import SpanScheme
+from oada_jax.schemes.tags import TagScheme, tag_names
 from oada_jax.schemes.text import TextScheme
 from oada_jax.settings import PredictSettings
 
@@ -55,17 +57,22 @@ firsts = [inputs.word_ids().index(number) for number in range(len(words))]
 tags = [model.config.id2label[best[first]] for first in firsts]
 ```
 """
+_SPANS_NOTE = """
+The tags are IOB1: `B-` only parts two entities of one label. oada_jax also decodes them by Viterbi
+and, except in a student, retypes doubtful entities, so its answers are more accurate than these.
+"""
 
 
 def export_tagger(folder: Path, params: Params, scheme: Scheme, settings: PredictSettings) -> None:
     shape = scheme.architecture
     documents: dict[str, Any]
-    if isinstance(scheme, TagScheme):
-        readme, documents = _TAGS_README, {"config": {"id2label": dict(enumerate(scheme.tags))}}
+    if isinstance(scheme, TagScheme | SpanScheme) and not scheme.task.nested:
+        readme = _TAGS_README + _SPANS_NOTE * isinstance(scheme, SpanScheme)
+        documents = {"config": {"id2label": dict(enumerate(tag_names(scheme.labels)))}}
+        params = fold_adapters(split(params, "^(retyper|words|vocabulary/output)")[1])
     elif type(scheme) is not TextScheme:
-        raise OadaError(
-            f"transformers has no model for the {scheme.name} scheme, so it cannot be exported."
-        )
+        kind = f"nested {scheme.name}" if isinstance(scheme, SpanScheme) else scheme.name
+        raise OadaError(f"transformers has no model for {kind}, so this one cannot be exported.")
     else:
         prefix = instruction(LEFT_TO_RIGHT, scheme.names) * scheme.task.instructions + " "
         readme = _TEXT_README.format(

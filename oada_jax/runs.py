@@ -10,10 +10,12 @@ import jax
 
 from oada_jax.atomic import new_folder, write_atomically
 from oada_jax.cluster import from_leader, gather
+from oada_jax.data.corpora import find_corpus
 from oada_jax.data.jsonl import to_jsonl
 from oada_jax.data.reading import read
 from oada_jax.document import Document
 from oada_jax.errors import OadaError
+from oada_jax.evaluation.calibration import calibration
 from oada_jax.evaluation.scores import score
 from oada_jax.evaluation.terminal import printable, show
 from oada_jax.models.members import Members
@@ -21,7 +23,7 @@ from oada_jax.models.pretrained import Backbone
 from oada_jax.preprocessing.generation import load_generator
 from oada_jax.progress import TextBar
 from oada_jax.prompting.prompter import UNANSWERED, UNGROUNDED, Prompter
-from oada_jax.recipes import paraphraser, single
+from oada_jax.recipes import paraphraser, student
 from oada_jax.settings import Settings
 from oada_jax.tagger import Tagger
 from oada_jax.training.loop import TrainReport
@@ -61,7 +63,11 @@ class TaggerRun(Run):
     def fit(
         self, documents: Sequence[Document], workdir: Path | None
     ) -> tuple[Tagger, TrainReport]:
-        return single.fit(documents, self.settings, pretokenized=self.pretokenized, workdir=workdir)
+        data = self.settings.data
+        texts = find_corpus(data.corpus).unlabelled() if data.unlabelled else None
+        return student.fit(
+            documents, texts, self.settings, pretokenized=self.pretokenized, workdir=workdir
+        )
 
     def save(self, model: Tagger, folder: Path) -> None:
         model.save(folder)
@@ -79,7 +85,7 @@ class TaggerRun(Run):
         shares = gather(own) if together else [own]
         ballots = [shares[at % count][at // count] for at in range(len(gold))]
         predictions, results, summary = _scored(gold, [model.elect(own) for own in ballots])
-        if model.members:
+        if ballots[0][1:]:
             f1s = [score(gold, own).micro.f1 for own in zip(*ballots, strict=True)]
             results["member_f1"] = f1s
             summary += f"\n\nF1 of each member alone: {', '.join(f'{f1:.2f}' for f1 in f1s)}"
@@ -155,6 +161,6 @@ def run_for(settings: Settings, pretokenized: bool) -> Run:
 
 
 def _scored(gold: Sequence[Document], predictions: Sequence[Document]) -> Evaluation:
-    scores = score(gold, predictions)
+    scores, calibrated = score(gold, predictions), calibration(gold, predictions)
     lines = [*map(show, predictions[:_EXAMPLES_SHOWN]), "", scores.table()]
-    return Evaluation(predictions, scores.to_dict(), "\n".join(lines))
+    return Evaluation(predictions, scores.to_dict() | calibrated._asdict(), "\n".join(lines))

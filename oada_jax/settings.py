@@ -14,7 +14,7 @@ AUGMENTERS = {
     "melm": "melm.regenerate_entities",
     "entda": "entda.regenerate_contexts",
 }
-SCHEME_NAMES = ("auto", "text", "pointer", "tags", "unilm", "slots")
+SCHEME_NAMES = ("text", "pointer", "tags", "spans", "unilm", "slots")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,7 @@ class DataSettings:
     corpus: str = "conll2003"  # A name in data/corpora.py, or "tfds:NAME".
     k: int = 5  # Mentions of each label to train on; 0 takes the whole training set.
     split: int = 1  # Which draw of the shots.
+    unlabelled: bool = False  # Teach a student on the text of the other training sentences.
     evaluate_on: str = "test"  # "dev" while choosing settings.
     evaluate_size: int = 0  # Score a fixed sample of this many sentences; 0 scores them all.
 
@@ -34,6 +35,8 @@ class DataSettings:
 class ModelSettings:
     backbone: str = "facebook/bart-base"  # A Hugging Face name or a folder.
     scheme: str = "auto"  # One of `SCHEME_NAMES`. "auto" is "text" with BART or T5, or else "tags".
+    layers: int = 0  # Keep only so many of an encoder's lowest layers. 0 keeps them all.
+    retyping: bool = True  # With `spans` and adapters: also ask the backbone what an entity is.
     dropout: float = 0.1
     # Of matmul operands. "auto" is bfloat16, and int8 for fixed weights, where the hardware gains.
     dtype: str = "auto"
@@ -41,7 +44,8 @@ class ModelSettings:
     label_names: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        _one_of((*SCHEME_NAMES, "icl", "paraphrase"), "model.scheme", self.scheme)
+        _one_of(("auto", *SCHEME_NAMES, "icl", "paraphrase"), "model.scheme", self.scheme)
+        _at_least(0, "model", layers=self.layers)
         _one_of(("auto", "bfloat16", "float32"), "model.dtype", self.dtype)
         _require(0 <= self.dropout < 1, "model.dropout must be at least 0 and below 1.")
 
@@ -161,12 +165,24 @@ class PredictSettings:
     order: str = ""  # All the labels, joined by commas. Default: from left to right.
     votes: int = 1  # Above 1, decode under this many type orders and keep the majority's entities.
     end_penalty: float = 3.0  # Taken from the end token's logit: more recall, less precision.
-    voting: str = "span"  # What an ensemble's members vote on: each "span", or each "word".
+    # What an ensemble's members vote on: each "span", each "word" or, with `spans`, its "logits".
+    voting: str = "span"
 
     def __post_init__(self) -> None:
-        _one_of(("span", "word"), "predict.voting", self.voting)
+        _one_of(("span", "word", "logits"), "predict.voting", self.voting)
         _at_least(1, "predict", votes=self.votes)
         _require(not self.order or self.votes == 1, "Set predict.order or predict.votes, not both.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudentSettings:
+    """Of the small tagger that learns from the first one's labels on unlabelled text."""
+
+    words: int = 40_000  # Of that text, at most.
+    layers: int = 6
+
+    def __post_init__(self) -> None:
+        _at_least(1, "student", words=self.words, layers=self.layers)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -202,6 +218,7 @@ class Settings:
     perturb: PerturbSettings = field(default_factory=PerturbSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
     predict: PredictSettings = field(default_factory=PredictSettings)
+    student: StudentSettings = field(default_factory=StudentSettings)
     icl: IclSettings = field(default_factory=IclSettings)
     log: LogSettings = field(default_factory=LogSettings)
 
@@ -212,6 +229,14 @@ class Settings:
             not asks_for_orders or (self.oada.augmentation and self.oada.instructions),
             "predict.order and predict.votes need oada.augmentation and oada.instructions.",
         )
+
+    def but(self, changes: Mapping[str, Any]) -> "Settings":
+        """With other values for some dotted keys."""
+        values = asdict(self)
+        for key, value in changes.items():
+            section, _, name = key.rpartition(".")
+            (values[section] if section else values)[name] = value
+        return Settings.from_dict(values)
 
     def identity(self) -> dict[str, Any]:
         """The settings that can change a result, by dotted key."""

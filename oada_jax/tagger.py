@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, overload
 
 from oada_jax import devices
+from oada_jax.data.language import warn_if_unsuited
 from oada_jax.decoding.voting import majority, vote, without_overlaps
 from oada_jax.document import Document, Entity, untagged
 from oada_jax.errors import OadaError
@@ -15,16 +16,11 @@ from oada_jax.model_folder import SavedModel, find_model, read_model, write_mode
 from oada_jax.models.members import Members
 from oada_jax.models.network import Network
 from oada_jax.models.params import Params, merge
+from oada_jax.models.pretrained import is_encoder
 from oada_jax.runtime import matmul_types
 from oada_jax.schemes.passages import WINDOW_TOKENS, gather
 from oada_jax.schemes.scheme import Scheme
-from oada_jax.settings import (
-    AugmentSettings,
-    ModelSettings,
-    PredictSettings,
-    Settings,
-    TrainSettings,
-)
+from oada_jax.settings import AugmentSettings, PredictSettings
 
 
 class Tagger:
@@ -43,41 +39,47 @@ class Tagger:
         """
         self.model, self.params, self.scheme, self.settings = model, params, scheme, settings
         self.history, self.members = history or {}, members or Members()
+        self._warned = False  # About the language.
 
     @staticmethod
     def fit(
         documents: Iterable[Document],
         *,
+        recipe: str = "balanced",
+        unlabelled: Iterable[str | Document] | None = None,
         labels: Mapping[str, str] | None = None,
-        backbone: str = ModelSettings.backbone,
-        scheme: str = "auto",
+        backbone: str | Path | None = None,
+        scheme: str | None = None,
         steps: int | None = None,
         seed: int = 0,
         augment: str = "",
         paraphraser: str = AugmentSettings.paraphraser,
-        members: int = 1,
+        members: int | None = None,
     ) -> "Tagger":
         """Trains on labelled documents. `labels` gives plain words, such as {"PER": "person"}.
 
-        `scheme` is how entities become the backbone's targets; docs/schemes.md lists them.
+        `recipe` is "fast", "balanced" or "best", and the arguments after `labels` override it.
+        With `unlabelled` texts, the result is a small student that has learned from them too.
         `augment` names augmenters, joined by commas. Several `members` make an ensemble that votes.
         """
-        from oada_jax.recipes import single  # Recipes build taggers; loading needs none of them.
+        # Recipes build taggers; loading needs none of them.
+        from oada_jax.recipes import presets, student
 
         documents = list(documents)
         if not all(isinstance(document, Document) for document in documents):
             raise TypeError("Tagger.fit takes Documents, such as those from oada_jax.read(path).")
-        settings = Settings(
-            seed=seed,
-            model=ModelSettings(
-                backbone=str(backbone), scheme=scheme, label_names=dict(labels or {})
-            ),
-            augment=AugmentSettings.sufficient(
-                augment, str(paraphraser), AugmentSettings.copies * members
-            ),
-            train=TrainSettings(steps=steps, members=members),
+        if isinstance(unlabelled, str | Path):
+            raise TypeError("unlabelled takes a list of texts, not one text or a file's name.")
+        backbone = str(backbone or presets.default_backbone([d.text for d in documents]))
+        scheme = scheme or ("spans" if is_encoder(backbone) else "text")
+        chosen = {"seed": seed, "model.label_names": dict(labels or {})}
+        chosen |= {"train.steps": steps, "train.members": members}
+        settings = presets.recipe_settings(recipe, backbone, scheme).but(
+            {key: value for key, value in chosen.items() if value is not None}
         )
-        return single.fit(documents, settings)[0]
+        wanted = AugmentSettings.copies * settings.train.members
+        variants = AugmentSettings.sufficient(augment, str(paraphraser), wanted)
+        return student.fit(documents, unlabelled, replace(settings, augment=variants))[0]
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -111,21 +113,28 @@ class Tagger:
         progress: Callable[[float], object] = lambda documents: None,
         **options: Any,
     ) -> list[list[Document]]:
-        """For each text, each member's tagging."""
+        """For each text, each member's tagging; or one tagging, if they vote by logits."""
         settings, scheme = replace(self.settings, **options), self.scheme
         orders = scheme.orders(settings)
         size = WINDOW_TOKENS if pretokenized else scheme.task.window
         documents = list(map(untagged, texts))
         passages = [scheme.passages(d, pretokenized=pretokenized, size=size) for d in documents]
         jobs = [(passage, order) for own in passages for order in orders for passage in own]
-        share = len(documents) / max(1, len(jobs)) / max(1, len(self.members))
+        self._warned = self._warned or warn_if_unsuited(
+            self.history.get("backbone", ""), [document.text for document in documents]
+        )
+        if settings.voting == "logits":
+            voters, findings = 1, iter([scheme.find_together(self.model, self._each_member, jobs)])
+        else:
+            voters = max(1, len(self.members))
+            findings = (scheme.find(self.model, own, jobs, settings) for own in self._each_member())
 
         ballots: list[list[Document]] = [[] for _ in documents]
-        for weights in self._each_member():
+        for finding in findings:
             found: list[list[Entity]] = [[] for _ in jobs]
-            for job, entities in scheme.find(self.model, weights, jobs, settings):
+            for job, entities in finding:
                 found[job] = entities
-                progress(share)
+                progress(len(documents) / len(jobs) / voters)
             answers = iter(found)
             for document, own, taggings in zip(documents, passages, ballots, strict=True):
                 entities = majority([gather(own, [next(answers) for _ in own]) for _ in orders])

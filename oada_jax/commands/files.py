@@ -1,5 +1,6 @@
 """The commands on files. Unless an augmenter needs a model, they import no JAX."""
 
+import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,8 @@ from oada_jax.data.reading import read
 from oada_jax.data.writers import WRITERS
 from oada_jax.document import Document, labels_of
 from oada_jax.errors import OadaError
+from oada_jax.evaluation.calibration import calibration
+from oada_jax.evaluation.scores import Scores
 from oada_jax.preprocessing import augmenters
 from oada_jax.schemes.labels import label_names
 from oada_jax.settings import AUGMENTERS, AugmentSettings
@@ -79,6 +82,15 @@ def read_names(file: Path | None, documents: Sequence[Document]) -> dict[str, st
                 f"{', '.join(known)}"
             )
     return names
+
+
+def scores_report(
+    gold: Sequence[Document], predictions: Sequence[Document], scores: Scores, as_json: bool
+) -> str:
+    calibrated = calibration(gold, predictions)
+    if as_json:
+        return json.dumps(scores.to_dict() | calibrated._asdict(), indent=2) + "\n"
+    return f"{scores.table()}\n\n{calibrated.summary()}\n"
 
 
 def require_new(out: Path | None) -> None:

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from oada_jax.atomic import require_unused, write_atomically
-from oada_jax.commands.files import read_some, require_new, write_out
+from oada_jax.commands.files import read_some, require_new, scores_report, write_out
 from oada_jax.commands.streaming import batches, continued
 from oada_jax.data.jsonl import to_jsonl
 from oada_jax.data.texts import stream_texts
@@ -50,7 +50,7 @@ def evaluate(model: str, file: Path, threshold: float, as_json: bool, report: Pa
     with TextBar(len(gold)) as bar:
         predictions = tagger.predict(gold, threshold=threshold, progress=bar.update)
     scores = with_intervals(gold, predictions)
-    write_out((scores.to_json() if as_json else scores.table()) + "\n")
+    write_out(scores_report(gold, predictions, scores, as_json))
     if report:
         losses = tagger.history.get("losses", ())
         write_atomically(report, report_page(file.name, gold, predictions, scores, losses))

@@ -28,12 +28,18 @@ class Corpus:
     # From (k, split) to a public few-shot sample, or to None where there is none.
     public_shots: Callable[[int, int], list[Document] | None] = lambda k, split: None
     sample: Callable[[Sequence[Document], int, int], list[Document]] = sample_shots
+    scored_parts: Sequence[str] = ("dev", "test")
 
     def training_set(self, settings: DataSettings) -> list[Document]:
         if settings.k == 0:
             return self.read("train")
         public = self.public_shots(settings.k, settings.split)
         return public or self.sample(self.read("train"), settings.k, settings.split)
+
+    def unlabelled(self) -> list[str]:
+        """The training set's texts, without those that are also in a set that is scored."""
+        scored = {document.text for part in self.scored_parts for document in self.read(part)}
+        return [document.text for document in self.read("train") if document.text not in scored]
 
     def evaluation_set(self, settings: DataSettings) -> list[Document]:
         documents = self.read(settings.evaluate_on)
@@ -121,5 +127,5 @@ CORPORA = {
     "atis_subset": Corpus(partial(_paper_subset, "atis"), sample=sample_utterances),
     "paws": Corpus(read_paws),
     "paws_small": Corpus(read_small_paws),
-    "demo": Corpus(_demo, pretokenized=False),
+    "demo": Corpus(_demo, pretokenized=False, scored_parts=("test",)),
 }

@@ -1,6 +1,5 @@
 """The one scorer: exact-span precision, recall and F1."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,9 +43,6 @@ class Scores:
     def to_dict(self) -> dict[str, Any]:
         per_label = {label: score.to_dict() for label, score in self.per_label.items()}
         return {**self.micro.to_dict(), "per_label": per_label}
-
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=2)
 
     def rows(self) -> list[list[str]]:
         """The header, a row for each label, and the average."""

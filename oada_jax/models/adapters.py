@@ -23,6 +23,13 @@ def new_adapters(params: Params, rank: int, seed: int) -> Params:
     return unflatten_dict(adapters)
 
 
+def switched_off(params: Params) -> Params:
+    """The pretrained model, in parameters of the same shapes."""
+    return jax.tree.map_with_path(
+        lambda path, x: 0 * x if getattr(path[-1], "key", "") == "adapter_up" else x, params
+    )
+
+
 def fold_adapters(params: Params) -> Params:
     """Plain parameters that compute the same, on the host."""
     flat = flatten_dict(params)

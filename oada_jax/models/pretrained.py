@@ -42,7 +42,9 @@ class Backbone(NamedTuple):
     subwords: Subwords
 
 
-def load_backbone(name: str, dtype: str = "float32", *, masked_words: bool = False) -> Backbone:
+def load_backbone(
+    name: str, dtype: str = "float32", *, masked_words: bool | None = False
+) -> Backbone:
     """`name` is a folder or a hub name. `dtype` is that of matmul operands; weights are float32."""
     folder = fetch(name)
     model, params = load_model(folder, dtype, masked_words=masked_words)
@@ -76,9 +78,12 @@ def fetch(name: str) -> Path:
 
 
 def load_model(
-    folder: Path, dtype: str = "float32", *, weights: bool = True, masked_words: bool = False
+    folder: Path, dtype: str = "float32", *, weights: bool = True, masked_words: bool | None = False
 ) -> tuple[Any, Params]:
-    """Without `weights`, the parameters are only shapes. `masked_words` is for an encoder."""
+    """Without `weights`, the parameters are only shapes.
+
+    `masked_words` asks for an encoder's pretrained head. None takes it if the checkpoint has one.
+    """
     from transformers import AutoConfig
 
     checkpoint = _Checkpoint(folder)
@@ -93,6 +98,8 @@ def load_model(
     if shape.activation not in ACTIVATIONS:
         raise OadaError(f"{folder} uses the activation {shape.activation}, which is not supported.")
 
+    if masked_words is None:
+        masked_words = "lm_head.dense.weight" in checkpoint
     types = matmul_types(dtype)
     model = (
         Encoder(shape, *types, masked_words=masked_words)
@@ -110,6 +117,10 @@ def load_model(
         segments = checkpoint.read(bert.SEGMENTS, (config.type_vocab_size, shape.width))
         params["encoder/positions"] = params["encoder/positions"] + segments[0]
     return model, unflatten_dict(params, sep="/")
+
+
+def is_encoder(name: str) -> bool:
+    return isinstance(load_model(fetch(name), weights=False)[0], Encoder)
 
 
 def checkpoint_name(family: ModuleType, path: str) -> str:

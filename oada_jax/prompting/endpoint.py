@@ -1,4 +1,4 @@
-"""A prompted model behind an endpoint: a chat for each passage, a few at a time, each asked once."""
+"""A prompted model behind an endpoint: a chat for each passage, a few at a time, each once."""
 
 import hashlib
 import json

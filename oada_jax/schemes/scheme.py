@@ -1,7 +1,7 @@
 """What every scheme does: documents to examples for training, and passages to entities."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -26,6 +26,8 @@ class Task:
     names: Mapping[str, str]  # Each label's plain words.
     nested: bool  # Whether entities may overlap.
     instructions: bool
+    layers: int = 1  # The most entities that share a word.
+    touching: Sequence[str] = ()  # The labels of which two entities may stand side by side.
     # Tokens of raw text to tag at a time. On more than it was trained on, a model stops too early.
     window: int = WINDOW_TOKENS
 
@@ -56,7 +58,9 @@ class Scheme(ABC):
         return self.architecture.opening_tokens + self.subwords.encode(words)
 
     def orders(self, settings: PredictSettings) -> list[Order]:
-        """To predict under."""
+        """To predict under. Refuses settings that the scheme cannot follow."""
+        if settings.voting == "logits" and type(self).find_together is Scheme.find_together:
+            raise OadaError(f"With the {self.name} scheme, predict.voting is span or word.")
         if (settings.votes > 1 or settings.order) and not self.has_orders:
             raise OadaError(
                 f"The {self.name} scheme has no orders for predict.order or predict.votes."
@@ -87,6 +91,15 @@ class Scheme(ABC):
         settings: PredictSettings,
     ) -> Iterator[tuple[int, list[Entity]]]:
         """Each job's index and its entities in token offsets, in the order in which they finish."""
+
+    def find_together(
+        self,
+        model: Any,
+        members: Callable[[], Iterable[Params]],
+        jobs: Sequence[tuple[Sentence, Order]],
+    ) -> Iterator[tuple[int, list[Entity]]]:
+        """As `find`, from the mean of the members' logits."""
+        raise NotImplementedError
 
     def _check_source_fits(self) -> None:
         needed = len(self.prefix(self.labels)) + WINDOW_TOKENS + 1

@@ -32,11 +32,11 @@ class TagScheme(Scheme):
         if task.nested:
             raise OadaError(
                 "Some entities overlap, and the tags scheme gives each word only one tag. "
-                "Choose a BART or T5 backbone, or the slots scheme."
+                "Choose the spans scheme, or a BART or T5 backbone."
             )
         super().__init__(task, subwords, architecture)
-        self.tags = _tag_names(self.labels)
-        self._numbered = _tag_names([str(number) for number in range(len(self.labels))])
+        self.tags = tag_names(self.labels)
+        self._numbered = tag_names([str(number) for number in range(len(self.labels))])
         self._skipped = len(architecture.opening_tokens)
 
     def new_head(self, seed: int) -> Params:
@@ -79,7 +79,7 @@ class TagScheme(Scheme):
         ]
 
 
-def _tag_names(labels: Sequence[str]) -> list[str]:
+def tag_names(labels: Sequence[str]) -> list[str]:
     return ["O", *(f"{prefix}-{label}" for label in labels for prefix in "BI")]
 
 

@@ -1,0 +1,15 @@
+"""`oada fit --recipe best` on a corpus, with the training set's text as `--unlabelled`.
+
+    python main.py --config=configs/recipe_best.py [--config.data.corpus=mit_movie]
+
+docs/recipes.md has the expected scores.
+"""
+
+from ml_collections import ConfigDict
+
+from configs import base
+from oada_jax.recipes.presets import recipe_settings
+
+
+def get_config() -> ConfigDict:
+    return base.config_of(recipe_settings("best").but({"data.unlabelled": True}))

@@ -1,0 +1,37 @@
+"""The settings behind `oada fit --recipe`. They are the same for every corpus."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from oada_jax.data.language import MULTILINGUAL, foreign_language
+from oada_jax.errors import OadaError
+from oada_jax.settings import Settings
+
+ENGLISH = "FacebookAI/roberta-base"
+RECIPES: dict[str, dict[str, Any]] = {
+    "fast": {"train.steps": 120},
+    "balanced": {},
+    "best": {"train.members": 3},
+}
+# An encoder learns less by heart than a decoder does, and leans more on a word's context.
+_SPANS = {"perturb.crop": 0.2, "perturb.join": 0.2, "perturb.swap": 0.35}
+_STUDENT = {"model.retyping": False, "train.epochs": 3, "train.batch_size": 16}
+
+
+def recipe_settings(name: str, backbone: str = ENGLISH, scheme: str = "spans") -> Settings:
+    if name not in RECIPES:
+        raise OadaError(f"The recipe is {name!r}. Choose from: {', '.join(RECIPES)}.")
+    changes = {"model.backbone": backbone, "model.scheme": scheme, **RECIPES[name]}
+    if scheme == "spans":
+        changes |= {**_SPANS, "predict.voting": "logits"}
+    return Settings().but(changes)
+
+
+def default_backbone(texts: Sequence[str]) -> str:
+    return MULTILINGUAL if foreign_language(texts) else ENGLISH
+
+
+def student_settings(teacher: Settings, backbone: str) -> Settings:
+    kept = {"seed": teacher.seed, "model.dtype": teacher.model.dtype}
+    changes = _STUDENT | kept | {"model.layers": teacher.student.layers}
+    return recipe_settings("balanced", backbone).but(changes)

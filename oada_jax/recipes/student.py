@@ -1,0 +1,84 @@
+"""Self-training: a tagger labels unlabelled text, and a smaller one learns from all of it."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from oada_jax.cluster import from_leader
+from oada_jax.data.sampling import shuffled
+from oada_jax.data.words import split_words
+from oada_jax.document import Document, untagged
+from oada_jax.errors import OadaWarning
+from oada_jax.preprocessing.editing import sentences
+from oada_jax.progress import TextBar
+from oada_jax.recipes import single
+from oada_jax.recipes.presets import default_backbone, student_settings
+from oada_jax.settings import Settings
+from oada_jax.tagger import Tagger
+from oada_jax.training.loop import TrainReport
+
+FEWEST_WORDS = 10_000
+_LABELLED_SHARE = 0.05  # The labelled documents are repeated up to this share of its lessons.
+
+
+def fit(
+    labelled: Sequence[Document],
+    unlabelled: Iterable[str | Document] | None,
+    settings: Settings,
+    *,
+    pretokenized: bool = False,
+    workdir: Path | None = None,
+) -> tuple[Tagger, TrainReport]:
+    """The student or, without text to teach it on, the teacher. The report is the teacher's."""
+    words = settings.student.words
+    sample = [] if unlabelled is None else sample_unlabelled(unlabelled, labelled, words)
+    teacher, report = single.fit(labelled, settings, pretokenized=pretokenized, workdir=workdir)
+    return _distil(teacher, labelled, sample, settings, pretokenized) if sample else teacher, report
+
+
+def sample_unlabelled(
+    texts: Iterable[str | Document], known: Iterable[Document], words: int
+) -> list[Document]:
+    """Distinct sentences that are not `known`, up to so many words. Too few are none."""
+    distinct = dict.fromkeys(untagged(text).text for text in texts)
+    seen = {document.text for document in known}
+    wholes = [text for text in distinct if text not in seen and text.strip()]
+    chosen, total = dict[Document, None](), 0
+    for at in shuffled(len(wholes), "unlabelled"):
+        for sentence in sentences(Document(wholes[at])):
+            if total >= words:
+                return list(chosen)
+            total += len(split_words(sentence)) * (sentence not in chosen)
+            chosen[sentence] = None
+    if total >= min(words, FEWEST_WORDS):
+        return list(chosen)
+    warnings.warn(
+        f"The unlabelled text has {total:,} words, and a student needs {FEWEST_WORDS:,} to match "
+        "its teacher. The text is not used.",
+        OadaWarning,
+        stacklevel=3,
+    )
+    return []
+
+
+def _distil(
+    teacher: Tagger,
+    labelled: Sequence[Document],
+    unlabelled: Sequence[Document],
+    settings: Settings,
+    pretokenized: bool,
+) -> Tagger:
+    def label() -> list[Document]:
+        with TextBar(len(unlabelled), "label") as bar:
+            return teacher.predict(unlabelled, pretokenized=pretokenized, progress=bar.update)
+
+    repeats = max(1, int(_LABELLED_SHARE * len(unlabelled) / len(labelled)))
+    lessons = [*labelled] * repeats + from_leader(label)
+    backbone = settings.model.backbone
+    if teacher.scheme.architecture.decoder_layers:
+        backbone = default_backbone([document.text for document in labelled])
+    own = student_settings(settings, backbone).but({"model.label_names": teacher.scheme.task.names})
+    student, _ = single.fit(lessons, own, pretokenized=pretokenized)
+    counts = {key: teacher.history[key] for key in ("documents", "entities")}
+    student.history = {**student.history, **counts, "unlabelled": len(unlabelled)}
+    return student

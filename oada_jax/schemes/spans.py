@@ -1,0 +1,179 @@
+"""The `spans` scheme: an encoder's tags, made to learn from few examples and to nest.
+
+A word's tag names only its label, so that every word of an entity teaches the same thing. Nested
+entities get a layer of tags for each depth. docs/recipes.md has the method.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from oada_jax.data.sampling import shuffled
+from oada_jax.decoding.encoding import read_tokens
+from oada_jax.decoding.spans import Candidate, candidates, joined
+from oada_jax.document import Entity, in_layers
+from oada_jax.models.adapters import switched_off
+from oada_jax.models.attention import mask_bias
+from oada_jax.models.dropout import Dropout
+from oada_jax.models.encoder import Encoder, new_tag_head
+from oada_jax.models.params import Params, split
+from oada_jax.preprocessing.orders import Order
+from oada_jax.preprocessing.perturbations import Sentence
+from oada_jax.schemes import retyping
+from oada_jax.schemes.scheme import Scheme
+from oada_jax.settings import PredictSettings, Settings
+from oada_jax.training import tokens
+from oada_jax.training.tokens import TokenBatch, TokenCriterion, TokenExample, TokenShape
+
+_PASSAGES_AT_A_TIME = 1024
+_MOST_EXAMPLES = 100  # Of each label, for the retyper.
+_SURE_MARGIN = 5.0  # Past it, a second opinion hardly ever changes the label.
+
+
+class SpanScheme(Scheme):
+    name, backbone, network, has_orders = "spans", Encoder, Encoder, False
+
+    @property
+    def tag_count(self) -> int:
+        """In one layer."""
+        return 1 + 2 * len(self.labels)
+
+    def new_head(self, seed: int) -> Params:
+        return new_tag_head(self.architecture.width, self.task.layers * self.tag_count, seed)
+
+    def criterion(self, model: Encoder, settings: Settings) -> TokenCriterion:
+        return TokenCriterion(model, _LayerLogits(self.tag_count))
+
+    def example(self, passage: Sentence, order: Order) -> TokenExample:
+        words, target = passage.word_edges[:-1], list[int]()
+        layers = in_layers(passage.entities)
+        for depth in range(self.task.layers):
+            tags, ends = dict.fromkeys(words, 0), set()
+            for entity in layers[depth] if depth < len(layers) else ():
+                inside = 2 * self.labels.index(entity.label) + 2
+                tags |= {at: inside for at in range(entity.start, entity.end) if at in tags}
+                if entity.label in self.task.touching and (entity.start, entity.label) in ends:
+                    tags[entity.start] = inside - 1
+                ends.add((entity.end, entity.label))
+            target += [depth * self.tag_count + tag for tag in tags.values()]
+        source = self.architecture.framed(passage.tokens)
+        return TokenExample(source, target, self._places(passage) * self.task.layers)
+
+    def fit_retyper(self, model: Encoder, weights: Params, passages: Sequence[Sentence]) -> Params:
+        mentions = defaultdict(list)
+        for passage in (passages[at] for at in shuffled(len(passages), "retyping")):
+            for entity in passage.entities:
+                mentions[entity.label].append((passage, entity))
+        chosen = [pair for own in mentions.values() for pair in own[:_MOST_EXAMPLES]]
+        retyper = retyping.fit_retyper(
+            self._mask_states(model, weights, chosen),
+            np.array([self.labels.index(entity.label) for _, entity in chosen]),
+            [self.subwords.encode(f" {name}") for name in self.names.values()],
+            jax.device_get(weights["vocabulary"]),
+        )
+        return {"retyper": retyper}
+
+    def find(
+        self,
+        model: Encoder,
+        weights: Params,
+        jobs: Sequence[tuple[Sentence, Order]],
+        settings: PredictSettings,
+    ) -> Iterator[tuple[int, list[Entity]]]:
+        return self.find_together(model, lambda: [weights], jobs)
+
+    def find_together(
+        self,
+        model: Encoder,
+        members: Callable[[], Iterable[Params]],
+        jobs: Sequence[tuple[Sentence, Order]],
+    ) -> Iterator[tuple[int, list[Entity]]]:
+        for first in range(0, len(jobs), _PASSAGES_AT_A_TIME):
+            passages = [passage for passage, _ in jobs[first : first + _PASSAGES_AT_A_TIME]]
+            yield from enumerate(self._entities(model, members(), passages), first)
+
+    def _entities(
+        self, model: Encoder, members: Iterable[Params], passages: Sequence[Sentence]
+    ) -> Iterator[list[Entity]]:
+        sources = [self.architecture.framed(passage.tokens) for passage in passages]
+        logits: list[list[np.ndarray]] = [[] for _ in passages]
+        for member in members:
+            retyper, weights = split(member, "^retyper")
+            for job, (every, *_) in read_tokens(model, weights, sources, _readings):
+                logits[job].append(every[self._places(passages[job])])
+
+        depth = self.task.layers
+        touching = [self.labels.index(label) for label in self.task.touching]
+        layers = [x for own in logits for x in np.split(np.mean(own, axis=0), depth, axis=1)]
+        found = candidates(layers, touching)
+        if retyper:
+            owners = [passage for passage in passages for _ in range(depth)]
+            self._retype(model, weights, jax.device_get(retyper["retyper"]), owners, found)
+        for job, passage in enumerate(passages):
+            own = (joined(layer, touching) for layer in found[job * depth : (job + 1) * depth])
+            yield list(dict.fromkeys(self._entity(passage, one) for layer in own for one in layer))
+
+    def _retype(
+        self,
+        model: Encoder,
+        weights: Params,
+        retyper: Params,
+        passages: Sequence[Sentence],
+        found: Sequence[list[Candidate]],
+    ) -> None:
+        """Adds the second opinion to the doubtful among each passage's candidates, in place."""
+        doubtful = [
+            (passage, own, at)
+            for passage, own in zip(passages, found, strict=True)
+            for at, one in enumerate(own)
+            if one.margin < _SURE_MARGIN
+        ]
+        mentions = [(passage, self._entity(passage, own[at])) for passage, own, at in doubtful]
+        opinions = retyping.opinions(retyper, self._mask_states(model, weights, mentions))
+        for (_, own, at), opinion in zip(doubtful, opinions, strict=True):
+            own[at] = replace(own[at], logits=own[at].logits + opinion)
+
+    def _mask_states(
+        self, model: Encoder, weights: Params, mentions: Sequence[tuple[Sentence, Entity]]
+    ) -> retyping.States:
+        questions = [retyping.question(*m, self.subwords, self.architecture) for m in mentions]
+        sources = [source for source, _ in questions]
+        states = np.zeros((len(mentions), self.architecture.width), np.float32)
+        for at, (_, every) in read_tokens(model, switched_off(weights), sources, _readings):
+            states[at] = every[questions[at][1]]
+        return states
+
+    def _places(self, passage: Sentence) -> list[int]:
+        """Of each word's first token in the source."""
+        return [len(self.architecture.opening_tokens) + at for at in passage.word_edges[:-1]]
+
+    def _entity(self, passage: Sentence, one: Candidate) -> Entity:
+        edges = passage.word_edges
+        return Entity(edges[one.start], edges[one.end], self.labels[one.label], one.score)
+
+
+@dataclass(frozen=True)
+class _LayerLogits:
+    """A target competes only with the tags of its own layer."""
+
+    tag_count: int
+
+    def __call__(
+        self, network: Encoder, batch: TokenBatch, shape: TokenShape, dropout: Dropout
+    ) -> tokens.Logits:
+        logits = tokens.tag_logits(network, batch, shape, dropout)
+        layers = shape.target_packing(batch).pack(batch.target) // self.tag_count
+        return logits + mask_bias(jnp.arange(logits.shape[1]) // self.tag_count == layers[:, None])
+
+
+def _readings(
+    network: Encoder, hidden: Float[Array, "tokens width"], *_: object
+) -> tuple[Array, ...]:
+    """For tags and for masks, so that both passes share their compilations."""
+    words = [network.words(hidden)] if "words" in network.variables["params"] else []
+    return network.tag_logits(hidden), *words

@@ -1,0 +1,228 @@
+"""The `spans` scheme and its decoding, retyping, calibration, the student, and languages."""
+
+import itertools
+import json
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+
+from oada_jax import Document, Entity, OadaError, OadaWarning, Tagger
+from oada_jax.data.corpora import find_corpus
+from oada_jax.data.language import MULTILINGUAL, foreign_language
+from oada_jax.decoding.spans import Candidate, candidates, joined
+from oada_jax.decoding.viterbi import best_runs
+from oada_jax.document import in_layers
+from oada_jax.evaluation.calibration import calibration
+from oada_jax.models.params import merge, split
+from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
+from oada_jax.recipes import single, student
+from oada_jax.recipes.presets import ENGLISH, default_backbone, recipe_settings
+from oada_jax.schemes import retyping
+from oada_jax.schemes.spans import SpanScheme
+from oada_jax.settings import Settings
+from tests.tiny import marked
+
+DEMO = find_corpus("demo").read("train")
+FLAT = [
+    marked(text)
+    for text in (
+        "[Ana Lee|person] [Eli|person] left [Llanelli|place].",
+        "Nothing to report.",
+        "To [New York|place] with [Zoë|person]",
+    )
+]
+NESTED = [*FLAT, marked("The [Bank of [[Spain|place]|firm]|firm] hired [Bo|person]")]
+GERMAN = ["Mein Telefon ist gestern in Köln kaputtgegangen", "Bitte erstatten Sie mir das Geld"]
+
+
+def settings(tiny, **changes):
+    model = {"model.dropout": 0.0, "model.dtype": "float32"}
+    train = {"train.steps": 200, "train.learning_rate": 0.01}
+    calm = {f"perturb.{name}": 0.0 for name in ("crop", "erase", "join", "swap")}
+    own = {key.replace("_", ".", 1): value for key, value in changes.items()}
+    return recipe_settings("balanced", str(tiny("roberta"))).but(model | train | calm | own)
+
+
+@pytest.fixture(scope="module")
+def tagger(tiny):
+    return single.fit(FLAT, settings(tiny))[0]
+
+
+@pytest.mark.parametrize("switch_cost", [0, 2.5])
+def test_viterbi_equals_brute_force(switch_cost):
+    random = np.random.default_rng(0)
+    sentences = [3 * random.standard_normal((random.integers(1, 6), 3)) for _ in range(60)]
+
+    def total(log_odds, states):
+        switches = sum(0 != a != b != 0 for a, b in itertools.pairwise(states))
+        gains = np.pad(log_odds, ((0, 0), (1, 0)))[range(len(states)), states]
+        return gains.sum() - switch_cost * switches
+
+    for log_odds, runs in zip(sentences, best_runs(sentences, switch_cost), strict=True):
+        states = np.zeros(len(log_odds), int)
+        for start, end, label in runs:
+            states[start:end] = label + 1
+        every = itertools.product(range(4), repeat=len(log_odds))
+        assert tuple(states) == max(every, key=lambda own: total(log_odds, own))
+        assert len(runs) == sum(state > 0 for state, _ in itertools.groupby(states))
+
+
+def test_only_labels_that_touched_in_training_are_parted():
+    logits = np.array([[0.0, 0, 9, 0, 0], [0, 9, 0, 0, 0], [9, 0, 0, 0, 0]]) * 3
+    logits[1, 2] = 20
+    for touching, expected in (([0], [(0, 1), (1, 2)]), ([], [(0, 2)])):
+        (found,) = candidates([logits], touching)
+        assert [(one.start, one.end) for one in found] == expected
+        assert all(0.8 < one.score < 1 for one in found)
+        neighbours = [Candidate(at, at + 1, 1.0, np.array([1.0, 0])) for at in (0, 1)]
+        assert [(one.start, one.end) for one in joined(neighbours, touching)] == expected
+
+
+def test_held_out_predictions_equal_refitting_without_each_row():
+    random = np.random.default_rng(0)
+    x, targets = random.standard_normal((7, 10)), np.eye(3)[random.integers(0, 3, 7)]
+    for row, held_out in enumerate(retyping.ridge_regression(x, targets)[1]):
+        rest, wanted = np.delete(x, row, 0), np.delete(targets, row, 0)
+        padded = np.vstack([rest, retyping._RIDGE**0.5 * np.eye(10)])
+        matrix = np.linalg.lstsq(padded, np.vstack([wanted, np.zeros((10, 3))]))[0]
+        np.testing.assert_allclose(held_out, x[row] @ matrix, atol=1e-9)
+
+
+def test_a_second_opinion_gets_only_the_weight_that_it_earns():
+    random = np.random.default_rng(0)
+    labels, noise = np.arange(60) % 3, random.standard_normal((60, 64))
+    vocabulary = {"embedding": np.eye(64), "bias": np.zeros(64)}
+
+    def sway(states, names):
+        retyper = retyping.fit_retyper(states, labels, names, vocabulary)
+        return np.abs(retyper["ridge"]).max(), np.abs(retyper["names"]).max()
+
+    telling = noise + 3 * np.eye(64)[labels]
+    assert sway(noise, [[0], [1], [2]]) < (0.2 * sway(telling, [[0], [1], [2]])[0], 0)
+    assert sway(telling, [[0], [1], [2]])[1] > 0.3
+    assert sway(telling, [[1], [2], [0]])[1] == 0
+
+
+def test_retyping_asks_the_backbone_as_pytorch_has_it_and_can_change_a_label(tiny, tagger):
+    scheme = tagger.scheme
+    (passage,) = scheme.passages(FLAT[2])
+    weights = split(tagger.params, "^retyper")[1]
+    (state,) = scheme._mask_states(tagger.model, weights, [(passage, passage.entities[0])])
+    tokenizer = hf.AutoTokenizer.from_pretrained(tiny("roberta"))
+    inputs = tokenizer(" To New York with Zoë. New York is a<mask>.", return_tensors="pt")
+    with torch.no_grad():
+        logits = hf.AutoModelForMaskedLM.from_pretrained(tiny("roberta"))(**inputs).logits[0, -3]
+    table = tagger.params["vocabulary"]
+    np.testing.assert_allclose(table["embedding"] @ state + table["bias"], logits, atol=1e-3)
+
+    # With no opinion of its own about labels, the tagger leaves them to the retyper.
+    head = jax.tree.map(lambda x: x[[0, 1, 2, 1, 2]], tagger.params["tags"])
+    for bias, label in (([50, 0], "person"), ([0, 50], "place")):
+        params = merge(tagger.params, {"tags": head, "retyper": {"bias": np.float32(bias)}})
+        found = Tagger(tagger.model, params, scheme, tagger.settings).predict(FLAT[2].text)
+        assert {entity.label for entity in found.entities} == {label}
+
+
+def test_it_returns_what_it_memorised_and_tags_any_text(tagger, awkward):
+    lessons = [FLAT[n] for n in np.random.default_rng(0).integers(0, len(FLAT), 1100)]
+    assert tagger.predict(lessons) == lessons
+    predictions = tagger.predict(awkward)
+    assert [(p.text, p.fields) for p in predictions] == [(d.text, d.fields) for d in awkward]
+    assert all(0 <= e.score <= 1 for p in predictions for e in p.entities)
+    assert not any(prediction.has_overlaps for prediction in predictions)
+
+
+def test_an_export_gives_the_same_tags_in_pytorch(tagger, tmp_path):
+    tagger.export(tmp_path)
+    names = {"folder": tmp_path, "words": ["Ana", "Lee", "Eli", "left"]}
+    exec((tmp_path / "README.md").read_text().split("```")[1].removeprefix("python"), names)
+    assert names["tags"] == ["I-person", "I-person", "B-person", "O"]
+
+
+def test_an_ensemble_of_nested_taggers_averages_its_logits_and_is_saved_whole(tiny, tmp_path):
+    single.fit(NESTED, settings(tiny, train_members=2))[0].save(tmp_path)
+    ensemble = Tagger.load(tmp_path, dtype="float32")
+    together, apart = ensemble.predict(NESTED), ensemble.ballots(NESTED, voting="span")
+    assert (together, apart) == (NESTED, [[lesson] * 2 for lesson in NESTED])
+    score = together[0].entities[-1].score
+    assert all(score != ballot.entities[-1].score for ballot in apart[0])
+
+
+def test_every_entity_of_awkward_documents_has_its_place_in_a_layer(tagger, awkward):
+    old = tagger.scheme
+    scheme = SpanScheme(single.make_task(awkward, Settings()), old.subwords, old.architecture)
+    touching = [scheme.labels.index(label) for label in scheme.task.touching]
+    for passage in (passage for document in awkward for passage in scheme.passages(document)):
+        target = np.reshape(scheme.example(passage, LEFT_TO_RIGHT).target, (scheme.task.layers, -1))
+        found = candidates(list(30 * np.eye(scheme.tag_count)[target % scheme.tag_count]), touching)
+        entities = {scheme._entity(passage, one) for layer in found for one in layer}
+        assert entities == set(passage.entities)
+        assert sum(map(len, in_layers(passage.entities))) == len(passage.entities)
+
+
+def test_a_student_is_smaller_and_learns_its_teachers_labels(tiny, tmp_path, monkeypatch):
+    lessons, fit = [], single.fit
+    monkeypatch.setattr(single, "fit", lambda d, *a, **k: lessons.append(d) or fit(d, *a, **k))
+    texts = [f"To New York with Zoë {number}" for number in range(200)]
+    own = settings(tiny, student_words=600, student_layers=1)
+    student.fit(FLAT, [*texts, *texts, FLAT[0]], own)[0].save(tmp_path)
+    taught = [document for document in lessons[1] if document not in FLAT]
+    assert len(taught) == len(set(taught)) == 100
+    assert all(FLAT[2].entities[0] in document.entities for document in taught)
+
+    loaded = Tagger.load(tmp_path)
+    assert set(loaded.params) == {"encoder", "tags", "vocabulary"}
+    assert "block_0" in loaded.params["encoder"] and "block_1" not in loaded.params["encoder"]
+    assert (loaded.history["documents"], loaded.history["unlabelled"]) == (3, 100)
+    assert loaded.predict("Leeds").text == "Leeds"
+
+
+def test_too_little_unlabelled_text_is_reported_and_a_huge_one_is_cut():
+    with pytest.warns(OadaWarning, match="has 2 words"):
+        assert student.sample_unlabelled(["Too few", ""], [], 40_000) == []
+    book = " ".join(f"Sentence number {number}." for number in range(1000))
+    assert len(student.sample_unlabelled([book], [], 400)) == 100
+
+
+def test_no_scored_sentence_is_among_a_corpuss_unlabelled_text(corpora):
+    corpus = find_corpus("conll2003")
+    scored = {document.text for part in ("dev", "test") for document in corpus.read(part)}
+    assert scored & {document.text for document in corpus.read("train")}
+    assert len(corpus.unlabelled()) > 13_000 and not scored & set(corpus.unlabelled())
+
+
+def test_calibration_by_hand():
+    gold = [marked("[a|x] [b|x] c d")]
+    scores = {0: 0.95, 4: 0.91, 2: 0.3}
+    guess = [replace(gold[0], entities=tuple(Entity(a, a + 1, "x", s) for a, s in scores.items()))]
+    assert calibration(gold, guess) == pytest.approx((100 * (0.86 + 0.7) / 3, 50, 50))
+    assert calibration(gold, [Document(gold[0].text)]).summary() == "No entities were found."
+
+
+def test_another_language_gets_a_multilingual_backbone_or_a_message(tagger):
+    english = [document.text for document in DEMO]
+    assert (default_backbone(english), default_backbone(GERMAN)) == (ENGLISH, MULTILINGUAL)
+    assert foreign_language(english * 20 + GERMAN * 100) == "de"
+    assert foreign_language([]) == foreign_language(["SKU-1234 x2 @ 9.99", ""]) == ""
+    trained = Tagger(tagger.model, tagger.params, tagger.scheme, tagger.settings)
+    trained.history = {"backbone": ENGLISH}
+    with pytest.warns(OadaWarning, match=MULTILINGUAL) as caught:
+        trained.predict(GERMAN), trained.predict(GERMAN)
+    assert len(caught) == 1
+
+
+def test_recipes_suit_the_backbone_and_mistakes_are_named(tiny, tmp_path):
+    Tagger.fit(FLAT, recipe="best", backbone=tiny("bert"), steps=2).save(tmp_path)
+    saved = json.loads((tmp_path / "tagger.json").read_text())
+    assert (saved["scheme"], saved["members"]) == ("spans", 3)
+    assert recipe_settings("best", "a generator", "text").predict.voting == "span"
+    with pytest.raises(OadaError, match="fast, balanced, best"):
+        Tagger.fit(FLAT, recipe="quick", backbone=tiny("bert"))
+    with pytest.raises(TypeError, match="list of texts"):
+        Tagger.fit(FLAT, unlabelled="inbox.txt")
+    with pytest.raises(OadaError, match="span or word"):
+        single.fit(FLAT, settings(tiny, model_scheme="tags"))
