@@ -10,6 +10,5 @@ from configs import conll_5shot
 
 def get_config() -> ConfigDict:
     config = conll_5shot.get_config()
-    for perturbation in config.perturb:
-        config.perturb[perturbation] = 0.0
+    config.perturb.update(crop=0.0, erase=0.0, join=0.0, swap=0.0)
     return config

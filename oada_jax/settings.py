@@ -115,13 +115,15 @@ class PerturbSettings:
     """Chances, at each visit to a training sentence. With all at 0, the data is the paper's."""
 
     crop: float = 0.5  # Of keeping only a run of its words.
+    shortest_cropped: int = 0  # In words. A short text needs all of its context.
     erase: float = 0.1  # Of deleting its entities.
     join: float = 0.6  # Otherwise, of appending another sentence.
     swap: float = 0.5  # For each token of an entity, of becoming a similar token.
 
     def __post_init__(self) -> None:
-        for key, chance in vars(self).items():
-            _require(0 <= chance <= 1, f"perturb.{key} must be between 0 and 1.")
+        _at_least(0, "perturb", shortest_cropped=self.shortest_cropped)
+        for key in ("crop", "erase", "join", "swap"):
+            _require(0 <= getattr(self, key) <= 1, f"perturb.{key} must be between 0 and 1.")
 
 
 @dataclass(frozen=True, kw_only=True)

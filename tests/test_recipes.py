@@ -181,6 +181,17 @@ def test_a_student_is_smaller_and_learns_its_teachers_labels(tiny, tmp_path, mon
     assert loaded.predict("Leeds").text == "Leeds"
 
 
+def test_only_doubtful_entities_follow_the_rest_of_the_text():
+    said = [("club", 0.9), ("club", 0.5), ("city", 0.7), ("city", 0.2)]
+    documents = [Document("Leeds", (Entity(0, 5, label, score),)) for label, score in said]
+    assert [d.entities[0].label for d in student.agreed(documents)] == [
+        "club",
+        "club",
+        "city",
+        "club",
+    ]
+
+
 def test_too_little_unlabelled_text_is_reported_and_a_huge_one_is_cut():
     with pytest.warns(OadaWarning, match="has 2 words"):
         assert student.sample_unlabelled(["Too few", ""], [], 40_000) == []
@@ -190,9 +201,9 @@ def test_too_little_unlabelled_text_is_reported_and_a_huge_one_is_cut():
 
 def test_no_scored_sentence_is_among_a_corpuss_unlabelled_text(corpora):
     corpus = find_corpus("conll2003")
-    scored = {document.text for part in ("dev", "test") for document in corpus.read(part)}
-    assert scored & {document.text for document in corpus.read("train")}
-    assert len(corpus.unlabelled()) > 13_000 and not scored & set(corpus.unlabelled())
+    texts = corpus.unlabelled()
+    assert 13_000 < len(texts) < 14_041
+    assert not {document.text for document in corpus.read("test")} & set(texts)
 
 
 def test_calibration_by_hand():

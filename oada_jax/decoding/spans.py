@@ -18,6 +18,8 @@ TagLogits = Float[np.ndarray, "words tags"]
 _RECALL_BIAS, _SWITCH_COST = 0.5, 2.5
 # Fine-tuning on few examples leaves logits about this many times too large.
 _EDGE_TEMPERATURE, _LABEL_TEMPERATURE = 3.0, 1.75
+# Platt scaling of the product of those chances, which go together more than it assumes.
+_SHARPNESS, _CAUTION = 1.5, 1.35
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class Candidate:
     @property
     def score(self) -> float:
         odds = np.exp((self.logits - self.logits.max()) / _LABEL_TEMPERATURE)
-        return self.edges / float(odds.sum())
+        chance = self.edges / float(odds.sum())
+        right, wrong = chance**_SHARPNESS, (1 - chance) ** _SHARPNESS
+        return right / (right + _CAUTION * wrong)
 
 
 def candidates(sentences: Sequence[TagLogits], touching: Collection[int]) -> list[list[Candidate]]:

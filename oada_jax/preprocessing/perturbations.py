@@ -52,7 +52,9 @@ class Perturber:
         return swap_tokens(sentence, self._neighbours, settings.swap, random)
 
     def _maybe_crop(self, sentence: Sentence, random: np.random.Generator) -> Sentence:
-        return crop(sentence, random) if random.random() < self._settings.crop else sentence
+        is_drawn = random.random() < self._settings.crop
+        is_long = len(sentence.word_edges) > self._settings.shortest_cropped
+        return crop(sentence, random) if is_drawn and is_long else sentence
 
 
 def crop(sentence: Sentence, random: np.random.Generator) -> Sentence:

@@ -13,18 +13,17 @@ RECIPES: dict[str, dict[str, Any]] = {
     "balanced": {},
     "best": {"train.members": 3},
 }
-# An encoder learns less by heart than a decoder does, and leans more on a word's context.
-_SPANS = {"perturb.crop": 0.2, "perturb.join": 0.2, "perturb.swap": 0.35}
+_SPANS = {"perturb.shortest_cropped": 16, "predict.voting": "logits"}
 _STUDENT = {"model.retyping": False, "train.epochs": 3, "train.batch_size": 16}
+# Its many lessons need less noise.
+_STUDENT |= {"perturb.crop": 0.0, "perturb.erase": 0.0, "perturb.join": 0.0, "perturb.swap": 0.2}
 
 
 def recipe_settings(name: str, backbone: str = ENGLISH, scheme: str = "spans") -> Settings:
     if name not in RECIPES:
         raise OadaError(f"The recipe is {name!r}. Choose from: {', '.join(RECIPES)}.")
     changes = {"model.backbone": backbone, "model.scheme": scheme, **RECIPES[name]}
-    if scheme == "spans":
-        changes |= {**_SPANS, "predict.voting": "logits"}
-    return Settings().but(changes)
+    return Settings().but(changes | (_SPANS if scheme == "spans" else {}))
 
 
 def default_backbone(texts: Sequence[str]) -> str:

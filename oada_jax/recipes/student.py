@@ -1,13 +1,15 @@
 """Self-training: a tagger labels unlabelled text, and a smaller one learns from all of it."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from oada_jax.cluster import from_leader
 from oada_jax.data.sampling import shuffled
 from oada_jax.data.words import split_words
-from oada_jax.document import Document, untagged
+from oada_jax.document import Document, Entity, untagged
 from oada_jax.errors import OadaWarning
 from oada_jax.preprocessing.editing import sentences
 from oada_jax.progress import TextBar
@@ -18,6 +20,7 @@ from oada_jax.tagger import Tagger
 from oada_jax.training.loop import TrainReport
 
 FEWEST_WORDS = 10_000
+_SURE = 0.6
 _LABELLED_SHARE = 0.05  # The labelled documents are repeated up to this share of its lessons.
 
 
@@ -61,6 +64,21 @@ def sample_unlabelled(
     return []
 
 
+def agreed(documents: Sequence[Document]) -> list[Document]:
+    """Each doubtful entity takes the label that its mention scores most for, in all the text."""
+    totals: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for document in documents:
+        for entity in document.entities:
+            totals[document.mention(entity)][entity.label] += entity.score or 0
+
+    def relabelled(entity: Entity, document: Document) -> Entity:
+        own = totals[document.mention(entity)]
+        is_sure = (entity.score or 0) >= _SURE
+        return entity if is_sure else replace(entity, label=max(own, key=own.__getitem__))
+
+    return [d.with_entities(relabelled(e, d) for e in d.entities) for d in documents]
+
+
 def _distil(
     teacher: Tagger,
     labelled: Sequence[Document],
@@ -73,7 +91,7 @@ def _distil(
             return teacher.predict(unlabelled, pretokenized=pretokenized, progress=bar.update)
 
     repeats = max(1, int(_LABELLED_SHARE * len(unlabelled) / len(labelled)))
-    lessons = [*labelled] * repeats + from_leader(label)
+    lessons = [*labelled] * repeats + agreed(from_leader(label))
     backbone = settings.model.backbone
     if teacher.scheme.architecture.decoder_layers:
         backbone = default_backbone([document.text for document in labelled])
