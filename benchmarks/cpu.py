@@ -44,6 +44,7 @@ TARGETS = {
     "tags_train_vs_pytorch": 2,
     "tags_predict_vs_pytorch": 1.5,
     "sampling_vs_generate": 3,
+    "student_vs_ctranslate2": 4,
 }
 CONLL = Workload("conll_5shot")
 SAMPLED = {"data.evaluate_on": "dev", "data.evaluate_size": 600}
@@ -90,6 +91,33 @@ def tags(scratch: Path) -> Section:
         f"{ONNX}, int8": ("tagging_peers.OnnxPrediction", scratch, True),
     }
     return {"train": train, "predict": predict_race(taggers, workload.gold(), rounds=2)}
+
+
+def other_scheme(config: str, scratch: Path) -> Section:
+    """It has no peer. Compare it with the `conll` section."""
+    workload = Workload(config, SAMPLED)
+    train = train_race({OURS: ours_training(workload)}, rounds=5, save_to=scratch)
+    taggers = {OURS: ("ours.Prediction", scratch)}
+    return {"train": train, "predict": predict_race(taggers, workload.gold(), rounds=2)}
+
+
+def student(scratch: Path) -> Section:
+    """Beside CTranslate2 with bart-base, whose answers are as long as a trained model's."""
+    workload = CONLL.but(SAMPLED)
+    train_race({OURS: ours_training(workload)}, rounds=1, save_to=scratch)
+    with Side("ctranslate2_peer.Converter") as converter:
+        converter.timed("convert", scratch)
+    command = ["main.py", "--config=configs/recipe_best.py", f"--workdir={scratch / 'best'}"]
+    quick = {**SAMPLED, "train.members": 1, "student.words": 5000}
+    _command(
+        [*command, *(f"--config.{key}={value}" for key, value in quick.items())], {**os.environ}
+    )
+    (scratch / "best" / "model").rename(scratch / "best" / "tagger")
+    taggers = {
+        OURS: ("ours.Prediction", scratch / "best"),
+        CT2: ("ctranslate2_peer.Translator", scratch, CT2_BATCH_SIZE, False),
+    }
+    return {"predict": predict_race(taggers, workload.gold(), rounds=2)}
 
 
 def sampling(_: Path) -> Section:
@@ -165,6 +193,8 @@ SECTIONS: dict[str, Callable[[Path], Section]] = {
     ),
     "scaling": scaling,
     "tags": tags,
+    **{n: partial(other_scheme, f"conll_5shot_{n}") for n in ("pointer", "unilm", "slots")},
+    "student": student,
     "sampling": sampling,
 }
 
@@ -185,6 +215,8 @@ def ratios(sections: dict[str, Section]) -> dict[str, float]:
         found["tags_train_vs_pytorch"] = lead(tagging["train"], TORCH)
         found["tags_predict_vs_pytorch"] = lead(tagging["predict"], TORCH)
         found["tags_predict_vs_onnx_runtime"] = lead(tagging["predict"], ONNX, f"{ONNX}, int8")
+    if "student" in sections:
+        found["student_vs_ctranslate2"] = lead(sections["student"]["predict"], CT2)
     if "sampling" in sections:
         found["sampling_vs_generate"] = lead(sections["sampling"]["sample"], GENERATE)
     return found

@@ -18,7 +18,8 @@ from oada_jax import devices
 from oada_jax.models.adapters import new_adapters
 from oada_jax.models.params import split
 from oada_jax.models.pretrained import fetch, load_model, load_subwords
-from oada_jax.recipes.single import make_schedules, make_task
+from oada_jax.recipes.schedules import make_schedules, training_orders
+from oada_jax.recipes.task import make_task
 from oada_jax.runtime import prepare_process
 from oada_jax.schemes.text import TextScheme
 from oada_jax.training.schedule import deal
@@ -50,7 +51,8 @@ def gigabytes(name: str, smaller: str | None, train: dict[str, Any]) -> dict[str
 
     scheme = TextScheme(make_task(shots, settings), load_subwords(folder), shape)
     passages = [p for document in shots for p in scheme.passages(document, pretokenized=True)]
-    (schedule,) = make_schedules([passages], [0], scheme, params, settings)
+    orders = training_orders(scheme, settings)
+    (schedule,) = make_schedules([passages], [0], orders, scheme, params, settings)
     hands = [deal(schedule.examples(step), settings.train.accumulation) for step in range(32)]
     criterion = scheme.criterion(model, settings).fitting(hand for own in hands for hand in own)
     batches = devices.stack([devices.stack([criterion.batch(hand) for hand in hands[0]])])

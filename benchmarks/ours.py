@@ -42,7 +42,8 @@ class Training:
     def save(self, folder: Path) -> None:
         tagger = Tagger(self.trainer.model, self.trainer.params, self.scheme, self.settings.predict)
         tagger.save(folder / "tagger")
-        tagger.export(folder / "exported")
+        if self.scheme.name in ("text", "tags"):  # The schemes that have peers.
+            tagger.export(folder / "exported")
 
 
 class Prediction:

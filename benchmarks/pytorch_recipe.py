@@ -9,7 +9,8 @@ from benchmarks.pytorch_peer import CPU_BATCH_SIZE, Generate, Training
 from benchmarks.workloads import Workload
 from oada_jax.evaluation.scores import score
 from oada_jax.models.pretrained import fetch, load_model, load_subwords
-from oada_jax.recipes.single import make_schedules, make_task
+from oada_jax.recipes.schedules import make_schedules, training_orders
+from oada_jax.recipes.task import make_task
 from oada_jax.runtime import matmul_types, prepare_process
 from oada_jax.schemes.text import TextScheme
 from oada_jax.training.step import learning_rate_share
@@ -27,7 +28,8 @@ def main() -> None:
     embedding = training.model.get_input_embeddings().weight.float().cpu().numpy()
     passages = [p for document in shots for p in scheme.passages(document, pretokenized=True)]
     params = {"vocabulary": {"embedding": embedding}}
-    (schedule,) = make_schedules([passages], [settings.seed], scheme, params, settings)
+    orders = training_orders(scheme, settings)
+    (schedule,) = make_schedules([passages], [settings.seed], orders, scheme, params, settings)
     steps = settings.train.steps_for(len(passages))
     shares = learning_rate_share(jnp.arange(steps), jnp.int32(steps), settings.train.warmup)
     for step, share in enumerate(shares.tolist()):

@@ -1,7 +1,8 @@
-"""BERT with OADA on CoNLL-2003, as a sequence-to-sequence model under a UniLM mask.
+"""RoBERTa with OADA on CoNLL-2003, as a sequence-to-sequence model under a UniLM mask.
 
     python main.py --config=configs/conll_5shot_unilm.py
 
+The paper's is BERT: add `--config.model.backbone=google-bert/bert-base-cased`.
 docs/schemes.md has the expected scores.
 """
 
@@ -12,5 +13,5 @@ from configs import conll_5shot
 
 def get_config() -> ConfigDict:
     config = conll_5shot.get_config()
-    config.model.update(backbone="google-bert/bert-base-cased", scheme="unilm")
+    config.model.update(backbone="FacebookAI/roberta-base", scheme="unilm")
     return config

@@ -21,6 +21,7 @@ SCHEME_NAMES = ("text", "pointer", "tags", "spans", "unilm", "slots")
 class DataSettings:
     corpus: str = "conll2003"  # A name in data/corpora.py, or "tfds:NAME".
     k: int = 5  # Mentions of each label to train on; 0 takes the whole training set.
+    share: float = 1.0  # With k=0: train on only this share of the training set.
     split: int = 1  # Which draw of the shots.
     unlabelled: bool = False  # Teach a student on the text of the other training sentences.
     evaluate_on: str = "test"  # "dev" while choosing settings.
@@ -28,6 +29,7 @@ class DataSettings:
 
     def __post_init__(self) -> None:
         _at_least(0, "data", k=self.k, split=self.split, evaluate_size=self.evaluate_size)
+        _require(0 < self.share <= 1, "data.share must be above 0 and at most 1.")
         _one_of(("test", "dev"), "data.evaluate_on", self.evaluate_on)
 
 
@@ -57,12 +59,17 @@ class OadaSettings:
     xe: bool = True  # Anneal from cross entropy to OADA-XE.
     tau: float | None = None  # The weight of OADA-XE. Default: rising from 0 to 1.
     permutations: int | None = None  # Type orders. Default: all up to 24, otherwise 20.
+    selection: str = "random"  # Of fewer orders than that default; or those of lowest "entropy".
+    factor: str = "type"  # What an order permutes: each "type", or each "position".
+    parses: str = ""  # A CoNLL-U file. Its trees then take the place of left to right.
     assignment: str = "exact"
     temperature: float = 0.0  # Of `exact`. 0 is the paper's Equation 2.
     sinkhorn_temperature: float = 1.0
 
     def __post_init__(self) -> None:
         _one_of(("exact", "hungarian", "sinkhorn"), "oada.assignment", self.assignment)
+        _one_of(("random", "entropy"), "oada.selection", self.selection)
+        _one_of(("type", "position"), "oada.factor", self.factor)
         _at_least(0, "oada", temperature=self.temperature)
         _require(0 <= (self.tau or 0) <= 1, "oada.tau must be between 0 and 1.")
         _at_least(1, "oada", permutations=self.permutations)
@@ -230,6 +237,10 @@ class Settings:
         _require(
             not asks_for_orders or (self.oada.augmentation and self.oada.instructions),
             "predict.order and predict.votes need oada.augmentation and oada.instructions.",
+        )
+        _require(
+            not asks_for_orders or self.oada.factor == "type",
+            "predict.order and predict.votes need oada.factor to be type.",
         )
 
     def but(self, changes: Mapping[str, Any]) -> "Settings":

@@ -16,7 +16,8 @@ from oada_jax.models.packing import lengths_of, padded
 from oada_jax.models.params import merge
 from oada_jax.models.pretrained import fetch, load_backbone
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
-from oada_jax.recipes.single import fit, make_task
+from oada_jax.recipes.single import fit
+from oada_jax.recipes.task import make_task
 from oada_jax.schemes.tags import TagScheme
 from oada_jax.settings import PredictSettings, Settings
 from oada_jax.training.criterion import Turn

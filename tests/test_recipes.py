@@ -21,6 +21,7 @@ from oada_jax.models.params import merge, split
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
 from oada_jax.recipes import single, student
 from oada_jax.recipes.presets import ENGLISH, default_backbone, recipe_settings
+from oada_jax.recipes.task import make_task
 from oada_jax.schemes import retyping
 from oada_jax.schemes.spans import SpanScheme
 from oada_jax.settings import Settings
@@ -154,7 +155,7 @@ def test_an_ensemble_of_nested_taggers_averages_its_logits_and_is_saved_whole(ti
 
 def test_every_entity_of_awkward_documents_has_its_place_in_a_layer(tagger, awkward):
     old = tagger.scheme
-    scheme = SpanScheme(single.make_task(awkward, Settings()), old.subwords, old.architecture)
+    scheme = SpanScheme(make_task(awkward, Settings()), old.subwords, old.architecture)
     touching = [scheme.labels.index(label) for label in scheme.task.touching]
     for passage in (passage for document in awkward for passage in scheme.passages(document)):
         target = np.reshape(scheme.example(passage, LEFT_TO_RIGHT).target, (scheme.task.layers, -1))

@@ -13,7 +13,8 @@ from oada_jax.models.dropout import NO_DROPOUT
 from oada_jax.models.params import merge
 from oada_jax.models.slots import _fillings, new_slot_head
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
-from oada_jax.recipes.single import fit, make_task
+from oada_jax.recipes.single import fit
+from oada_jax.recipes.task import make_task
 from oada_jax.schemes.registry import load_for_scheme
 from oada_jax.settings import ModelSettings, Settings
 from oada_jax.training.criterion import Turn

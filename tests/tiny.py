@@ -9,7 +9,7 @@ from flax.traverse_util import flatten_dict
 
 from oada_jax.document import Document, Entity
 from oada_jax.models.pretrained import FAMILIES, checkpoint_name, fetch
-from oada_jax.recipes.single import make_task
+from oada_jax.recipes.task import make_task
 from oada_jax.schemes.text import TextScheme
 from oada_jax.settings import Settings
 

@@ -32,7 +32,10 @@ class Corpus:
 
     def training_set(self, settings: DataSettings) -> list[Document]:
         if settings.k == 0:
-            return self.read("train")
+            documents = self.read("train")
+            count = max(1, round(settings.share * len(documents)))
+            chosen = shuffled(len(documents), settings.split)[:count]
+            return [documents[at] for at in sorted(chosen)]
         public = self.public_shots(settings.k, settings.split)
         return public or self.sample(self.read("train"), settings.k, settings.split)
 

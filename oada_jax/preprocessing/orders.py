@@ -17,6 +17,13 @@ _ALL_ORDERS_UP_TO = 24
 _SAMPLED_ORDERS = 20
 
 
+class Position(str):
+    """In an order, in place of a label (Appendix A): the n-th entity, and every fourth after it."""
+
+
+POSITIONS = tuple(map(Position, "1234"))
+
+
 def type_orders(labels: Sequence[str], seed: int, count: int | None = None) -> list[Order]:
     """`count` distinct orders, or all there are. By default all up to 24, and otherwise 20."""
     total = math.factorial(len(labels))
@@ -50,8 +57,9 @@ def rearrange(entities: Sequence[Entity], order: Order) -> list[list[Entity]]:
     if order == LEFT_TO_RIGHT:
         return [[entity] for entity in entities]
     groups: dict[str, list[Entity]] = {label: [] for label in order}
-    for entity in entities:
-        groups[entity.label].append(entity)
+    for at, entity in enumerate(entities):
+        is_by_position = isinstance(order[0], Position)
+        groups[POSITIONS[at % len(POSITIONS)] if is_by_position else entity.label].append(entity)
     return [group for group in groups.values() if group]
 
 
@@ -60,4 +68,4 @@ def instruction(order: Order, names: Mapping[str, str]) -> str:
 
     Left to right, which prediction uses, is the shortest: every text pays for its length.
     """
-    return "".join(f" {names[label]}" for label in order) + ":"
+    return "".join(f" {key if isinstance(key, Position) else names[key]}" for key in order) + ":"

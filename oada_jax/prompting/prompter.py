@@ -16,7 +16,7 @@ from oada_jax.prompting.endpoint import EndpointModel
 from oada_jax.prompting.excerpts import WHOLE_WORDS, Excerpt
 from oada_jax.prompting.local import LocalModel
 from oada_jax.prompting.template import Template
-from oada_jax.recipes.single import make_task
+from oada_jax.recipes.task import make_task
 from oada_jax.schemes.passages import (
     SHORTEST_WINDOW,
     WINDOW_TOKENS,

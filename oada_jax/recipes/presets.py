@@ -14,9 +14,16 @@ RECIPES: dict[str, dict[str, Any]] = {
     "best": {"train.members": 3},
 }
 _SPANS = {"perturb.shortest_cropped": 16, "predict.voting": "logits"}
-_STUDENT = {"model.retyping": False, "train.epochs": 3, "train.batch_size": 16}
-# Its many lessons need less noise.
-_STUDENT |= {"perturb.crop": 0.0, "perturb.erase": 0.0, "perturb.join": 0.0, "perturb.swap": 0.2}
+_STUDENT = {
+    "model.retyping": False,
+    "train.epochs": 3,
+    "train.batch_size": 16,
+    # Its many lessons need less noise.
+    "perturb.crop": 0.0,
+    "perturb.erase": 0.0,
+    "perturb.join": 0.0,
+    "perturb.swap": 0.2,
+}
 
 
 def recipe_settings(name: str, backbone: str = ENGLISH, scheme: str = "spans") -> Settings:

@@ -133,6 +133,8 @@ class SpanScheme(Scheme):
             for at, one in enumerate(own)
             if one.margin < _SURE_MARGIN
         ]
+        if not doubtful:
+            return
         mentions = [(passage, self._entity(passage, own[at])) for passage, own, at in doubtful]
         opinions = retyping.opinions(retyper, self._mask_states(model, weights, mentions))
         for (_, own, at), opinion in zip(doubtful, opinions, strict=True):

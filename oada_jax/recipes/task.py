@@ -1,0 +1,40 @@
+"""What a set of labelled documents asks of a tagger."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from oada_jax.document import Document, in_layers, labels_of
+from oada_jax.errors import OadaError
+from oada_jax.schemes.labels import label_names
+from oada_jax.schemes.scheme import Task
+from oada_jax.settings import Settings
+
+MOST_LABELS = 250
+
+
+def make_task(documents: Sequence[Document], settings: Settings) -> Task:
+    labels = labels_of(documents)
+    if not labels:
+        raise OadaError("The training documents have no entities to learn from.")
+    if len(labels) > MOST_LABELS:
+        raise OadaError(
+            f"The training documents have {len(labels)} labels, and the limit is {MOST_LABELS}. "
+            f"Are these all meant as labels: {', '.join(labels[:5])}, ...?"
+        )
+    nested = any(document.has_overlaps for document in documents)
+    if nested and settings.predict.voting == "word":
+        raise OadaError("Some entities overlap, so predict.voting must be span.")
+    return Task(
+        names=label_names(labels, settings.model.label_names),
+        nested=nested,
+        instructions=settings.oada.instructions,
+        layers=max(len(in_layers(document.entities)) for document in documents),
+        touching=sorted({label for document in documents for label in _touching(document)}),
+    )
+
+
+def _touching(document: Document) -> Iterator[str]:
+    for layer in in_layers(document.entities):
+        for left, right in pairwise(layer):
+            if left.label == right.label and not document.text[left.end : right.start].strip():
+                yield left.label
