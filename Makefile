@@ -3,7 +3,7 @@ VENV ?= .venv
 OUT ?= bench.json
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench results augmentation install
+.PHONY: demo test bench results recipes augmentation install
 
 demo: install
 	$(BIN)/python main.py --config=configs/demo.py
@@ -29,6 +29,12 @@ results: install
 	$(SWEEP) configs/conll_5shot.py --vary data.k 5 10 20 50 $(SPLITS) --into docs/results.md conll
 	$(SWEEP) configs/conll_5shot_no_oada.py configs/conll_5shot_t5.py configs/mit_movie_5shot.py \
 		configs/genia_5shot.py $(SPLITS) --into docs/results.md others
+
+RECIPE_CORPORA := conll2003 mit_movie snips wnut17
+recipes: $(VENV)/.bench-tools
+	$(SWEEP) configs/recipe_balanced.py --vary data.corpus $(RECIPE_CORPORA) $(SPLITS) \
+		--vary data.evaluate_size 700 --into docs/recipes.md balanced
+	$(BIN)/python -m benchmarks.roberta_tagger $(RECIPE_CORPORA) --size 700
 
 # A cell that is not in the record needs the paraphraser of configs/paws_paraphraser_small.py.
 augmentation: install
