@@ -165,6 +165,17 @@ def test_every_entity_of_awkward_documents_has_its_place_in_a_layer(tagger, awkw
         assert sum(map(len, in_layers(passage.entities))) == len(passage.entities)
 
 
+def test_sparse_and_inner_layers_start_out_mostly_outside(tagger):
+    def outside(documents):
+        old = tagger.scheme
+        scheme = SpanScheme(make_task(documents, Settings()), old.subwords, old.architecture)
+        biases = scheme.new_head(seed=0)["tags"]["bias"].reshape(-1, scheme.tag_count)
+        return jax.nn.softmax(biases)[:, 0].tolist()
+
+    assert outside([marked("[ab|x]" + " c" * 49)]) == pytest.approx([0.98])
+    assert outside([marked("[a [b|x]|x] c")]) == pytest.approx([1 / 3, 0.93])
+
+
 def test_a_student_is_smaller_and_learns_its_teachers_labels(tiny, tmp_path, monkeypatch):
     lessons, fit = [], single.fit
     monkeypatch.setattr(single, "fit", lambda d, *a, **k: lessons.append(d) or fit(d, *a, **k))

@@ -1,5 +1,6 @@
 """What a set of labelled documents asks of a tagger."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -24,11 +25,17 @@ def make_task(documents: Sequence[Document], settings: Settings) -> Task:
     nested = any(document.has_overlaps for document in documents)
     if nested and settings.predict.voting == "word":
         raise OadaError("Some entities overlap, so predict.voting must be span.")
+    covered = Counter[int]()
+    for document in documents:
+        for depth, layer in enumerate(in_layers(document.entities)):
+            covered[depth] += sum(entity.end - entity.start for entity in layer)
+    characters = sum(len(document.text) for document in documents)
     return Task(
         names=label_names(labels, settings.model.label_names),
         nested=nested,
         instructions=settings.oada.instructions,
-        layers=max(len(in_layers(document.entities)) for document in documents),
+        layers=len(covered),
+        coverage=[covered[depth] / characters for depth in range(len(covered))],
         touching=sorted({label for document in documents for label in _touching(document)}),
     )
 

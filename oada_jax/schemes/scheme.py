@@ -27,6 +27,7 @@ class Task:
     nested: bool  # Whether entities may overlap.
     instructions: bool
     layers: int = 1  # The most entities that share a word.
+    coverage: Sequence[float] = (1.0,)  # Each layer's entities, as a share of the training text.
     touching: Sequence[str] = ()  # The labels of which two entities may stand side by side.
     # Tokens of raw text to tag at a time. On more than it was trained on, a model stops too early.
     window: int = WINDOW_TOKENS

@@ -32,6 +32,7 @@ from oada_jax.training.tokens import TokenBatch, TokenCriterion, TokenExample, T
 
 _PASSAGES_AT_A_TIME = 1024
 _MOST_EXAMPLES = 100  # Of each label, for the retyper.
+_SPARSE = 0.07  # As a share of the text that is in entities.
 _SURE_MARGIN = 5.0  # Past it, a second opinion hardly ever changes the label.
 
 
@@ -44,7 +45,16 @@ class SpanScheme(Scheme):
         return 1 + 2 * len(self.labels)
 
     def new_head(self, seed: int) -> Params:
-        return new_tag_head(self.architecture.width, self.task.layers * self.tag_count, seed)
+        """A sparse layer starts out as often outside as it should be.
+
+        Otherwise the backbone learns that first, by giving every word one state, and stays so.
+        """
+        head = new_tag_head(self.architecture.width, self.task.layers * self.tag_count, seed)
+        for depth, share in enumerate(self.task.coverage):
+            if depth or share < _SPARSE:
+                odds = (self.tag_count - 1) * (1 - min(share, _SPARSE)) / min(share, _SPARSE)
+                head["tags"]["bias"][depth * self.tag_count] = np.log(odds)
+        return head
 
     def criterion(self, model: Encoder, settings: Settings) -> TokenCriterion:
         return TokenCriterion(model, _LayerLogits(self.tag_count))
