@@ -13,7 +13,8 @@ from oada_jax.data.corpora import find_corpus
 from oada_jax.evaluation.scores import score
 from oada_jax.models.adapters import new_adapters
 from oada_jax.models.pretrained import load_backbone
-from oada_jax.recipes.single import fit, make_schedules
+from oada_jax.recipes.schedules import make_schedules, training_orders
+from oada_jax.recipes.single import fit
 from oada_jax.settings import Settings
 from oada_jax.training.batches import Pair
 from oada_jax.training.schedule import Schedule
@@ -62,7 +63,9 @@ def test_the_parts_of_oada_switch_off_separately(tiny, oada, sources, targets):
     settings = Settings.from_dict({"seed": 1, "oada": oada, **UNPERTURBED})
     scheme = scheme_for(load_backbone(str(tiny("bart"))), DEMO, settings=settings)
     passages = scheme.passages(DEMO[0])  # It has three of the four labels.
-    (schedule,) = make_schedules([passages], [1], scheme, {}, settings)
+    (schedule,) = make_schedules(
+        [passages], [1], training_orders(scheme, settings), scheme, {}, settings
+    )
     pairs = [pair for step in range(32) for pair in schedule.examples(step)]
     assert len({tuple(pair.source) for pair in pairs}) == sources
     assert len({tuple(pair.target) for pair in pairs}) == targets
@@ -85,7 +88,9 @@ def test_updates_follow_pytorchs_adamw_with_clipping(tiny, rank, accumulation):
     backbone, reference = load_backbone(str(tiny("t5"))), torch_model(tiny("t5"))
     scheme = scheme_for(backbone, DEMO)
     passages = [passage for document in DEMO for passage in scheme.passages(document)]
-    (schedule,) = make_schedules([passages], [0], scheme, backbone.params, settings)
+    (schedule,) = make_schedules(
+        [passages], [0], training_orders(scheme, settings), scheme, backbone.params, settings
+    )
     criterion = scheme.criterion(backbone.model.clone(remat=accumulation > 1), settings)
     trainer = Trainer(criterion, backbone.params, [schedule], settings, steps=4)
 
