@@ -14,8 +14,6 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
-from filelock import FileLock
-
 from launch import tables
 from launch.grid import Cell, make_grid
 from oada_jax import OadaError
@@ -30,6 +28,7 @@ def run_cells(cells: Sequence[Cell], out: Path, gpus: Sequence[str] = ()) -> lis
 
     Each is a process of `main.py`, and they share compilations through the cache.
     """
+    out.mkdir(parents=True, exist_ok=True)
     waiting, free, failed = deque(cells), deque(gpus or [""]), []
     running: dict[subprocess.Popen[bytes], tuple[Path, str]] = {}
     try:
@@ -58,6 +57,11 @@ def run_cells(cells: Sequence[Cell], out: Path, gpus: Sequence[str] = ()) -> lis
         for process in running:
             process.wait()  # Each saves first.
     return failed
+
+
+def require_success(failed: Sequence[Path]) -> None:
+    if failed:
+        raise OadaError("\n".join(["These cells failed:", *map(str, failed)]))
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -95,21 +99,16 @@ def sweep(argv: Sequence[str]) -> None:
         print(*left, sep=",")
         return
 
-    out.mkdir(parents=True, exist_ok=True)
     chosen = [c for n, c in left.items() if options.cell in (None, n) and not options.tables_only]
     failed = run_cells(chosen, out, options.gpus)
     if options.cell is None:
-        with FileLock(path.with_name(f".{path.name}.lock")):  # Sweeps may share a record.
-            record = tables.with_finished(tables.read_record(path), cells, out)
-            tables.write_record(path, record)
-        rows = tables.summarise(cells, record)
+        rows = tables.summarise(cells, tables.update_record(path, cells, out))
         write_atomically(out / "table.csv", tables.as_csv(rows))
         write_atomically(out / "table.md", table := tables.as_markdown(rows))
         print(table, end="")
         if options.into:
             tables.insert(Path(options.into[0]), options.into[1], table)
-    if failed:
-        raise OadaError("\n".join(["These cells failed:", *map(str, failed)]))
+    require_success(failed)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
+from filelock import FileLock
+
 from launch.grid import Cell
 from oada_jax import OadaError
 from oada_jax.atomic import write_atomically
@@ -17,6 +19,7 @@ Record = dict[str, dict[str, str]]  # A row for each finished cell, by its key.
 
 _COLUMNS = (
     "key config changes k split seed evaluated_on sentences steps f1 precision recall member_f1"
+    " teacher_f1"
 )
 
 
@@ -42,23 +45,30 @@ def with_finished(record: Record, cells: Sequence[Cell], out: Path) -> Record:
                 *(results[name] for name in ("evaluated_on", "sentences", "steps")),
                 *(round(results[name], 2) for name in ("f1", "precision", "recall")),
                 " ".join(f"{f1:.2f}" for f1 in results.get("member_f1", ())),
+                round(results["teacher_f1"], 2) if "teacher_f1" in results else "",
             ]
             record[cell.key] = dict(zip(_COLUMNS.split(), map(str, values), strict=True))
     return record
 
 
-def write_record(path: Path, record: Record) -> None:
-    write_atomically(path, _csv([_COLUMNS.split(), *(row.values() for row in record.values())]))
+def update_record(path: Path, cells: Sequence[Cell], out: Path) -> Record:
+    with FileLock(path.with_name(f".{path.name}.lock")):  # Sweeps may share a record.
+        record = with_finished(read_record(path), cells, out)
+        write_atomically(path, _csv([_COLUMNS.split(), *(row.values() for row in record.values())]))
+    return record
 
 
 def summarise(cells: Sequence[Cell], record: Record) -> dict[str, dict[int, list[float]]]:
-    """For each setting and K, the F1 of its splits and seeds. Members have a row of their own."""
+    """For each setting and K, the F1 of its splits and seeds. Members and teachers get rows."""
     varying = {c for cell in cells for c in cell.changes if any(c not in o.changes for o in cells)}
     rows: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     for cell in cells:
         name = " ".join([cell.config.stem, *(c for c in cell.changes if c in varying)])
         k, result = cell.settings.data.k, record.get(cell.key, {})
-        if cell.settings.train.members > 1 and cell.settings.predict.voting != "logits":
+        if cell.settings.data.unlabelled:
+            rows[f"{name}, teacher"][k] += map(float, result.get("teacher_f1", "").split())
+            name += ", student"
+        elif cell.settings.train.members > 1 and cell.settings.predict.voting != "logits":
             rows[f"{name}, each member"][k] += map(float, result.get("member_f1", "").split())
             name += ", voting"
         rows[name][k] += [float(result["f1"])] if result else []

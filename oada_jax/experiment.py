@@ -2,7 +2,9 @@
 
 import json
 import platform
+import resource
 import shutil
+import sys
 import time
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -63,6 +65,7 @@ def run(settings: Settings, address: str | Path) -> str:
                 dict.fromkeys([settings.model.backbone, *settings.augment.generators])
             ),
             "timings": timings,
+            "peak_gigabytes": _peak_gigabytes(),
             **_environment(settings),
         }
         in_workdir(lambda folder: _finish(folder, evaluation.predictions, results))
@@ -72,6 +75,12 @@ def run(settings: Settings, address: str | Path) -> str:
 def _steps_logged(workdir: Path) -> int:
     log = workdir / "metrics.jsonl"
     return log.read_bytes().count(b"\n") if log.exists() else 0
+
+
+def _peak_gigabytes() -> float:
+    """Of this process's main memory."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
 def _finish(workdir: Path, predictions: Sequence[Document], results: dict[str, Any]) -> None:

@@ -103,7 +103,7 @@ class _Mirror:
 
     def _upload(self, name: str) -> None:
         path, target = self.folder / name, f"{self._root}/{name}"
-        if name == "metrics.jsonl" or name.startswith("tensorboard/"):  # They grow meanwhile.
+        if path.name == "metrics.jsonl" or name.startswith("tensorboard/"):  # They grow meanwhile.
             self._store.pipe_file(target, path.read_bytes())
         else:
             self._store.put_file(str(path), target)

@@ -29,6 +29,7 @@ from oada_jax.tagger import Tagger
 from oada_jax.training.loop import TrainReport
 
 _EXAMPLES_SHOWN = 6
+_TEACHER_F1 = "teacher_f1"
 _MOST_UNANSWERED = 0.1  # As a share of the sentences. Past it, a score would measure the server.
 
 
@@ -63,10 +64,19 @@ class TaggerRun(Run):
     def fit(
         self, documents: Sequence[Document], workdir: Path | None
     ) -> tuple[Tagger, TrainReport]:
-        data = self.settings.data
-        texts = find_corpus(data.corpus).unlabelled() if data.unlabelled else None
+        data, corpus = self.settings.data, find_corpus(self.settings.data.corpus)
+
+        def assess(teacher: Tagger) -> dict[str, float]:
+            evaluation = self.evaluate(teacher, corpus.evaluation_set(data), together=True)
+            return {_TEACHER_F1: evaluation.results["f1"]}
+
         return student.fit(
-            documents, texts, self.settings, pretokenized=self.pretokenized, workdir=workdir
+            documents,
+            corpus.unlabelled() if data.unlabelled else None,
+            self.settings,
+            pretokenized=self.pretokenized,
+            workdir=workdir,
+            assess=assess,
         )
 
     def save(self, model: Tagger, folder: Path) -> None:
@@ -89,6 +99,9 @@ class TaggerRun(Run):
             f1s = [score(gold, own).micro.f1 for own in zip(*ballots, strict=True)]
             results["member_f1"] = f1s
             summary += f"\n\nF1 of each member alone: {', '.join(f'{f1:.2f}' for f1 in f1s)}"
+        if _TEACHER_F1 in model.history:
+            results[_TEACHER_F1] = model.history[_TEACHER_F1]
+            summary += f"\n\nF1 of its teacher: {results[_TEACHER_F1]:.2f}"
         return Evaluation(predictions, results, summary)
 
 

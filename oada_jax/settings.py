@@ -1,5 +1,6 @@
 """Every setting of a run, with its default. `configs/base.py` presents these as a config."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from typing import Any
@@ -15,6 +16,7 @@ AUGMENTERS = {
     "entda": "entda.regenerate_contexts",
 }
 SCHEME_NAMES = ("text", "pointer", "tags", "spans", "unilm", "slots")
+STEP_GROWTH = 0.62  # The power of the training set's size with which its steps grow.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +32,7 @@ class DataSettings:
     def __post_init__(self) -> None:
         _at_least(0, "data", k=self.k, split=self.split, evaluate_size=self.evaluate_size)
         _require(0 < self.share <= 1, "data.share must be above 0 and at most 1.")
+        _require(self.share == 1 or not self.k, "data.share needs data.k=0.")
         _one_of(("test", "dev"), "data.evaluate_on", self.evaluate_on)
 
 
@@ -157,10 +160,11 @@ class TrainSettings:
         _require(0 <= self.warmup < 1, "train.warmup must be at least 0 and below 1.")
         _require(self.max_gradient_norm > 0, "train.max_gradient_norm must be above 0.")
 
-    def steps_for(self, passages: int) -> int:
+    def steps_for(self, passages: int, most: float = math.inf) -> int:
+        """`most` bounds only the default."""
         if self.epochs and not self.steps:
             return -(-self.epochs * passages // self.batch_size)
-        return self.steps or round(30 * passages**0.62)
+        return self.steps or round(min(30 * passages**STEP_GROWTH, most))
 
     @property
     def peak_rate(self) -> float:

@@ -25,6 +25,7 @@ _OUTPUTS = (
     "metrics.jsonl",
     "checkpoints",
     "members",
+    "student",
     "model",
     "predictions.jsonl",
     "results.json",

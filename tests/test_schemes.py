@@ -128,7 +128,7 @@ def test_the_unilm_loss_equals_pytorch_filling_one_mask_at_a_time(tiny):
 def test_a_prompts_spans_and_types_are_a_distribution():
     random = np.random.default_rng(0)
     head = jax.tree.map(lambda x: 20 * x, new_slot_head(8, labels=3, seed=0))["slots"]
-    found = _fillings(head, *random.standard_normal((3, 6, 8), np.float32), np.arange(6) < 4)
+    found = _fillings(head, *random.standard_normal((2, 6, 8), np.float32), np.arange(6) < 4)
     firsts, lasts = np.triu_indices(4)
     for prompt in range(5):
         spans = found.first[prompt, firsts] + found.last(prompt, firsts, lasts)

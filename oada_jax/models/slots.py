@@ -1,8 +1,8 @@
 """PromptNER's network (Shen et al., 2023): an encoder that fills a prompt for each entity.
 
-A row is the prompts and then the source. A prompt is a position slot and a type slot: here a copy
-of a word's first token and a mask, both at that word's position. It sees the source and itself,
-and the source sees no prompt.
+A prompt is a position slot and a type slot. Here the first is a word's own first token, which costs
+nothing more, and the second is a mask at that word's position. A row is the masks and then the
+source. A mask sees the source and itself, and the source sees no mask.
 """
 
 from typing import NamedTuple
@@ -58,7 +58,7 @@ class SlotFiller(Encoder):
         tokens, places = tokens_and_places(tokens, self.architecture)
         cells, is_slot = jnp.arange(tokens.shape[1]), places >= 0
         positions = jnp.where(is_slot, places, cells - is_slot.sum(axis=1, keepdims=True))
-        is_own = cells // 2 == cells[:, None] // 2
+        is_own = cells == cells[:, None]
         visible = (cells < lengths[:, None])[:, None] & (~is_slot[:, None] | is_own)
         packing = Packing.of(lengths, len(cells), capacity)
         shared = Pass(packing, positions, mask_bias(visible)[:, None], dropout)
@@ -69,43 +69,41 @@ class SlotFiller(Encoder):
     ) -> Fillings:
         """For each row, of its first `most` prompts."""
         tokens, places = tokens_and_places(ids, self.architecture)
-        position_slots, type_slots = slice(0, 2 * most, 2), slice(1, 2 * most, 2)
-        anchors = places[:, position_slots]
+        anchors = places[:, :most]
         cells = anchors + (places >= 0).sum(axis=1, keepdims=True)
-        return jax.vmap(_fillings, (None, 0, 0, 0, 0))(
+        is_spare = jnp.take_along_axis(tokens, cells, axis=1) == self.architecture.end_token
+        return jax.vmap(_fillings, (None, 0, 0, 0))(
             self.get_variable("params", "slots"),
-            hidden[:, position_slots],
-            hidden[:, type_slots],
             jnp.take_along_axis(hidden, cells[..., None], axis=1, mode="clip"),
-            (anchors >= 0) & (tokens[:, position_slots] != self.architecture.end_token),
+            hidden[:, :most],
+            (anchors >= 0) & ~is_spare,
         )
 
 
 def _fillings(
     head: Params,
-    position: Float[Array, "prompts width"],
-    kind: Float[Array, "prompts width"],
-    words: Float[Array, "words width"],
-    is_word: Bool[Array, "words"],
+    words: Float[Array, "prompts width"],
+    masks: Float[Array, "prompts width"],
+    is_word: Bool[Array, "prompts"],
 ) -> Fillings:
     def linear(name: str, x: Array) -> Array:
         return x @ head[name]["matrix"].T + head[name]["bias"]
 
     def pointing(name: str) -> Float[Array, "prompts words"]:
-        matches = linear(f"{name}_query", position) @ linear(f"{name}_key", words).T
+        matches = linear(f"{name}_query", words) @ linear(f"{name}_key", words).T
         return matches * _MATCH_WIDTH**-0.5 + linear(name, words).T
 
     numbers, reach = jnp.arange(len(words)), len(_OFFSET_PRIOR) // 2
     offsets = jnp.clip(numbers - numbers[:, None], -reach, reach) + reach
-    near = jnp.take_along_axis(linear("offset", position) + jnp.array(_OFFSET_PRIOR), offsets, 1)
+    near = jnp.take_along_axis(linear("offset", words) + jnp.array(_OFFSET_PRIOR), offsets, 1)
     inside = pointing("inside")
     outside = jnp.where(is_word, jax.nn.log_sigmoid(-inside), 0)
     return Fillings(
-        filled=linear("filled", position + kind)[:, 0],
+        filled=linear("filled", words + masks)[:, 0],
         first=jax.nn.log_softmax(pointing("first") + near + mask_bias(is_word)),
         going_on=jnp.cumsum(jax.nn.log_sigmoid(inside), axis=1),
         stopping=jnp.pad(outside[:, 1:], ((0, 0), (0, 1))) + mask_bias(is_word),
-        slot_types=linear("slot_type", kind),
+        slot_types=linear("slot_type", masks),
         word_types=linear("word_type", words),
     )
 

@@ -14,7 +14,7 @@ from oada_jax.schemes.passages import Passage
 from oada_jax.schemes.scheme import Scheme
 from oada_jax.schemes.text import TextScheme
 from oada_jax.settings import Settings
-from oada_jax.training.entropy import mean_entropies
+from oada_jax.training.likelihoods import mean_entropies
 from oada_jax.training.schedule import Schedule
 
 

@@ -87,7 +87,7 @@ def prepare(
         orders = surest_orders(scheme, settings, model, params, given)
     schedules = make_schedules(datasets, seeds, orders, scheme, params, settings)
     # By the given sentences alone, so that augmenters are compared at equal steps.
-    steps = settings.train.steps_for(len(given))
+    steps = settings.train.steps_for(len(given), scheme.most_steps(given))
     criterion = scheme.criterion(model, settings)
     return scheme, Trainer(criterion, params, schedules, settings, steps, scheme.new_head)
 

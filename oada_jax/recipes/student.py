@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,12 +31,23 @@ def fit(
     *,
     pretokenized: bool = False,
     workdir: Path | None = None,
+    assess: Callable[[Tagger], Mapping[str, float]] = lambda teacher: {},
 ) -> tuple[Tagger, TrainReport]:
-    """The student or, without text to teach it on, the teacher. The report is the teacher's."""
+    """The student or, without text to teach it on, the teacher. The report is the teacher's.
+
+    What `assess` says of the teacher goes into its student's history.
+    """
     words = settings.student.words
     sample = [] if unlabelled is None else sample_unlabelled(unlabelled, labelled, words)
     teacher, report = single.fit(labelled, settings, pretokenized=pretokenized, workdir=workdir)
-    return _distil(teacher, labelled, sample, settings, pretokenized) if sample else teacher, report
+    if not sample:
+        return teacher, report
+    if workdir:
+        (workdir := workdir / "student").mkdir(exist_ok=True)
+    student = _distil(teacher, labelled, sample, settings, pretokenized, workdir)
+    counts = {key: teacher.history[key] for key in ("documents", "entities")}
+    student.history = {**student.history, **counts, "unlabelled": len(sample), **assess(teacher)}
+    return student, report
 
 
 def sample_unlabelled(
@@ -85,6 +96,7 @@ def _distil(
     unlabelled: Sequence[Document],
     settings: Settings,
     pretokenized: bool,
+    workdir: Path | None,
 ) -> Tagger:
     def label() -> list[Document]:
         with TextBar(len(unlabelled), "label") as bar:
@@ -96,7 +108,4 @@ def _distil(
     if teacher.scheme.architecture.decoder_layers:
         backbone = default_backbone([document.text for document in labelled])
     own = student_settings(settings, backbone).but({"model.label_names": teacher.scheme.task.names})
-    student, _ = single.fit(lessons, own, pretokenized=pretokenized)
-    counts = {key: teacher.history[key] for key in ("documents", "entities")}
-    student.history = {**student.history, **counts, "unlabelled": len(unlabelled)}
-    return student
+    return single.fit(lessons, own, pretokenized=pretokenized, workdir=workdir)[0]

@@ -24,8 +24,7 @@ SCHEMES: dict[str, type[Scheme]] = {
 def load_for_scheme(settings: ModelSettings) -> tuple[type[Scheme], Backbone]:
     """The scheme, by default the first that suits the backbone, and the backbone in its network."""
     name = settings.scheme
-    needed = name in SCHEMES and SCHEMES[name].masked_words
-    masked_words = None if name == "spans" and settings.retyping else needed
+    masked_words = SCHEMES.get(name, Scheme).masked_words(settings)
     model, params, subwords = load_backbone(
         settings.backbone, settings.dtype, masked_words=masked_words
     )

@@ -1,5 +1,6 @@
 """What every scheme does: documents to examples for training, and passages to entities."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from oada_jax.models.subwords import Subwords
 from oada_jax.preprocessing.orders import Order, decoding_orders, instruction
 from oada_jax.preprocessing.perturbations import Sentence
 from oada_jax.schemes.passages import WINDOW_TOKENS, Passage, split_passages
-from oada_jax.settings import PredictSettings, Settings
+from oada_jax.settings import ModelSettings, PredictSettings, Settings
 from oada_jax.training.criterion import Criterion, Example
 
 
@@ -37,14 +38,19 @@ class Scheme(ABC):
     name: ClassVar[str]
     backbone: ClassVar[type[Network]]  # The kind of pretrained model that it starts from.
     network: ClassVar[type[Network]]
-    masked_words: ClassVar[bool] = False  # Whether it needs an encoder's pretrained word head.
     has_orders: ClassVar[bool]  # Whether its targets list entities, and so can follow an order.
+    averages_logits: ClassVar[bool] = False  # Whether it has `find_together`.
 
     def __init__(self, task: Task, subwords: Subwords, architecture: Architecture) -> None:
         self.task, self.subwords, self.architecture = task, subwords, architecture
         self.labels = tuple(task.names)
         if self.has_orders:
             self._check_source_fits()
+
+    @staticmethod
+    def masked_words(settings: ModelSettings) -> bool | None:
+        """Whether it needs an encoder's pretrained word head. None takes it if there is one."""
+        return False
 
     @cached_property
     def names(self) -> Mapping[str, str]:
@@ -60,7 +66,7 @@ class Scheme(ABC):
 
     def orders(self, settings: PredictSettings) -> list[Order]:
         """To predict under. Refuses settings that the scheme cannot follow."""
-        if settings.voting == "logits" and type(self).find_together is Scheme.find_together:
+        if settings.voting == "logits" and not self.averages_logits:
             raise OadaError(f"With the {self.name} scheme, predict.voting is span or word.")
         if (settings.votes > 1 or settings.order) and not self.has_orders:
             raise OadaError(
@@ -72,6 +78,10 @@ class Scheme(ABC):
         self, document: Document, *, pretokenized: bool = False, size: int = WINDOW_TOKENS
     ) -> list[Passage]:
         return split_passages(document, self.subwords, pretokenized=pretokenized, size=size)
+
+    def most_steps(self, passages: Sequence[Sentence]) -> float:
+        """That are worth taking by default."""
+        return math.inf
 
     def new_head(self, seed: int) -> Params:
         """The parameters that it needs besides the backbone's."""

@@ -41,14 +41,9 @@ class SlotScheme(Scheme):
 
     def source(self, passage: Sentence, order: Order, spare: int = 1) -> list[int]:
         shape, prefix = self.architecture, self.prefix(order)
-        source = [*prefix, *passage.tokens, shape.end_token]
         edges = [*passage.word_edges[:-1], *passage.word_edges[-1:] * spare]
-        prompts = (
-            placed(token, place, shape)
-            for place in (len(prefix) + edge for edge in edges)
-            for token in (source[place], shape.mask_token)
-        )
-        return [*prompts, *source]
+        masks = (placed(shape.mask_token, len(prefix) + edge, shape) for edge in edges)
+        return [*masks, *prefix, *passage.tokens, shape.end_token]
 
     def example(self, passage: Sentence, order: Order) -> SlotExample:
         word_at = {edge: word for word, edge in enumerate(passage.word_edges)}
@@ -111,7 +106,7 @@ def _likeliest(
         score = jax.nn.sigmoid(fillings.filled) * jnp.exp(jnp.minimum(log_prob, 0))
         return fillings.filled, score, first, last, types.argmax(axis=1)
 
-    most = tokens.shape[1] // 3  # A word takes two slots and at least one token.
+    most = tokens.shape[1] // 2  # A word takes a mask and at least one token.
     columns = jax.vmap(choose)(network.fillings(packing.unpack(hidden), tokens, most))
     widen = partial(jnp.pad, pad_width=((0, 0), (0, tokens.shape[1] - most)))
     return tuple(packing.pack(widen(column)) for column in columns)

@@ -7,6 +7,7 @@ entities get a layer of tags for each depth. docs/recipes.md has the method.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +27,7 @@ from oada_jax.preprocessing.orders import Order
 from oada_jax.preprocessing.perturbations import Sentence
 from oada_jax.schemes import retyping
 from oada_jax.schemes.scheme import Scheme
-from oada_jax.settings import PredictSettings, Settings
+from oada_jax.settings import STEP_GROWTH, ModelSettings, PredictSettings, Settings
 from oada_jax.training import tokens
 from oada_jax.training.tokens import TokenBatch, TokenCriterion, TokenExample, TokenShape
 
@@ -34,15 +35,28 @@ _PASSAGES_AT_A_TIME = 1024
 _MOST_EXAMPLES = 100  # Of each label, for the retyper.
 _SPARSE = 0.07  # As a share of the text that is in entities.
 _SURE_MARGIN = 5.0  # Past it, a second opinion hardly ever changes the label.
+# For up to 100 passages, the most steps times a passage's mean tokens. It keeps a recipe's budget.
+_MOST_WORK = 10_000
+_ENOUGH_STEPS = 120  # For the head to learn, however long the passages.
 
 
 class SpanScheme(Scheme):
     name, backbone, network, has_orders = "spans", Encoder, Encoder, False
+    averages_logits = True
+
+    @staticmethod
+    def masked_words(settings: ModelSettings) -> bool | None:
+        return None if settings.retyping else False
 
     @property
     def tag_count(self) -> int:
         """In one layer."""
         return 1 + 2 * len(self.labels)
+
+    def most_steps(self, passages: Sequence[Sentence]) -> float:
+        """Fewer for long passages, which teach more at a step and cost more."""
+        work = _MOST_WORK * max(1, len(passages) / 100) ** STEP_GROWTH
+        return max(_ENOUGH_STEPS, work / fmean(len(passage.tokens) for passage in passages))
 
     def new_head(self, seed: int) -> Params:
         """A sparse layer starts out as often outside as it should be.

@@ -53,8 +53,7 @@ class SlotCriterion:
     shape: TokenShape = TokenShape()  # noqa: RUF009 (immutable)
 
     def fitting(self, batches: Iterable[Sequence[SlotExample]]) -> Self:
-        shape = TokenShape.fitting(batches)
-        return replace(self, shape=shape._replace(source=max(shape.source, 2 * shape.target)))
+        return replace(self, shape=TokenShape.fitting(batches))
 
     def batch(self, examples: Sequence[SlotExample]) -> SlotBatch:
         shape = self.shape
