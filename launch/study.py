@@ -1,6 +1,5 @@
 """The sweep runner, for a notebook: variants of one config, each on the same splits."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,11 +37,6 @@ class FinishedRun:
     @property
     def predictions(self) -> list[Document]:
         return read(self.workdir / "predictions.jsonl")
-
-    def logged(self, metric: str) -> dict[int, float]:
-        """By step."""
-        lines = map(json.loads, (self.workdir / "metrics.jsonl").read_bytes().splitlines())
-        return {line["step"]: line[metric] for line in lines}
 
     def f1(self, sentences: int, **options: Any) -> float:
         """On so many of its evaluation set, with these options of `Tagger.predict`."""

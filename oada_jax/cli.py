@@ -106,7 +106,8 @@ def _seed(add: Any) -> None:
 
 
 def _threshold(add: Any) -> None:
-    add("--threshold", type=_number(float, 0, 1), default=0.0, help="the lowest score to keep")
+    about = "the lowest score to keep (default: the model's own, which a recipe sets to 0.3)"
+    add("--threshold", type=_number(float, 0, 1), help=about)
 
 
 def _json(add: Any) -> None:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -94,9 +95,11 @@ class TaggerRun(Run):
             )
         shares = gather(own) if together else [own]
         ballots = [shares[at % count][at // count] for at in range(len(gold))]
-        predictions, results, summary = _scored(gold, [model.elect(own) for own in ballots])
+        elect = partial(model.elect, settings=model.settings)
+        predictions, results, summary = _scored(gold, list(map(elect, ballots)))
         if ballots[0][1:]:
-            f1s = [score(gold, own).micro.f1 for own in zip(*ballots, strict=True)]
+            alone = ([elect([ballot]) for ballot in own] for own in zip(*ballots, strict=True))
+            f1s = [score(gold, own).micro.f1 for own in alone]
             results["member_f1"] = f1s
             summary += f"\n\nF1 of each member alone: {', '.join(f'{f1:.2f}' for f1 in f1s)}"
         if _TEACHER_F1 in model.history:

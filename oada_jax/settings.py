@@ -180,10 +180,12 @@ class PredictSettings:
     end_penalty: float = 3.0  # Taken from the end token's logit: more recall, less precision.
     # What an ensemble's members vote on: each "span", each "word" or, with `spans`, its "logits".
     voting: str = "span"
+    threshold: float = 0.0  # The lowest score of an entity that is kept.
 
     def __post_init__(self) -> None:
         _one_of(("span", "word", "logits"), "predict.voting", self.voting)
         _at_least(1, "predict", votes=self.votes)
+        _require(0 <= self.threshold <= 1, "predict.threshold must be between 0 and 1.")
         _require(not self.order or self.votes == 1, "Set predict.order or predict.votes, not both.")
 
 

@@ -8,7 +8,7 @@ from typing import Any, overload
 
 from oada_jax import devices
 from oada_jax.data.language import warn_if_unsuited
-from oada_jax.decoding.voting import majority, vote, without_overlaps
+from oada_jax.decoding.voting import at_least, majority, vote, without_overlaps
 from oada_jax.document import Document, Entity, untagged
 from oada_jax.errors import OadaError
 from oada_jax.export import export_tagger
@@ -96,10 +96,10 @@ class Tagger:
     ) -> Document | list[Document]:
         """A Document for a text, or a list for a list. A Document's own entities are ignored.
 
-        Entities that score below `threshold` are left out. `pretokenized` is for a corpus's
-        sentences: they are read whole, and entities start and end only at whitespace.
-        `progress` is called with each further share of the documents that is done.
-        `order`, `votes`, `end_penalty` and `voting` override its `predict` settings.
+        `pretokenized` is for a corpus's sentences: they are read whole, and entities start and end
+        only at whitespace. `progress` is called with each further share of the documents that is
+        done. `threshold`, `order`, `votes`, `end_penalty` and `voting` override its `predict`
+        settings.
         """
         if isinstance(texts, str | Document):
             return self._predict([texts], **options)[0]
@@ -142,17 +142,22 @@ class Tagger:
                 taggings.append(document.with_entities(kept))
         return ballots
 
-    def elect(self, taggings: Sequence[Document], voting: str | None = None) -> Document:
+    def elect(self, taggings: Sequence[Document], settings: PredictSettings) -> Document:
         """A document's tagging, from its `ballots`."""
-        return vote(taggings, by=voting or self.settings.voting) if taggings[1:] else taggings[0]
+        elected = vote(taggings, by=settings.voting) if taggings[1:] else taggings[0]
+        return at_least(settings.threshold, elected)
 
     def _predict(
-        self, texts: Sequence[str | Document], *, threshold: float = 0.0, **options: Any
+        self,
+        texts: Sequence[str | Document],
+        *,
+        pretokenized: bool = False,
+        progress: Callable[[float], object] = lambda documents: None,
+        **options: Any,
     ) -> list[Document]:
-        elected = (self.elect(own, options.get("voting")) for own in self.ballots(texts, **options))
-        return [
-            d.with_entities(e for e in d.entities if (e.score or 0) >= threshold) for d in elected
-        ]
+        settings = replace(self.settings, **options)
+        ballots = self.ballots(texts, pretokenized=pretokenized, progress=progress, **options)
+        return [self.elect(own, settings) for own in ballots]
 
     @cached_property
     def _shared_weights(self) -> Params:

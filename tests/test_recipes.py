@@ -83,6 +83,14 @@ def test_only_labels_that_touched_in_training_are_parted():
         assert [(one.start, one.end) for one in joined(neighbours, touching)] == expected
 
 
+def test_a_long_entity_is_not_doubted_for_its_length():
+    def score(words):
+        logits = np.array([[8.0, 0, 0], *[[0, 0, 8]] * words, [8, 0, 0]])
+        return candidates([logits], touching=[])[0][0].score
+
+    assert score(80) == pytest.approx(score(4)) and score(80) > 0.6
+
+
 def test_held_out_predictions_equal_refitting_without_each_row():
     random = np.random.default_rng(0)
     x, targets = random.standard_normal((7, 10)), np.eye(3)[random.integers(0, 3, 7)]
@@ -137,6 +145,15 @@ def test_it_returns_what_it_memorised_and_tags_any_text(tagger, awkward):
     assert not any(prediction.has_overlaps for prediction in predictions)
 
 
+def test_doubtful_entities_are_dropped_unless_asked_for_also_after_saving(tagger, tmp_path):
+    unsure = merge(tagger.params, {"tags": jax.tree.map(lambda x: x / 20, tagger.params["tags"])})
+    Tagger(tagger.model, unsure, tagger.scheme, tagger.settings).save(tmp_path)
+    loaded = Tagger.load(tmp_path)
+    every = loaded.predict(FLAT[2].text, threshold=0).entities
+    assert every and all(entity.score < 0.3 for entity in every)
+    assert not loaded.predict(FLAT[2].text).entities
+
+
 def test_an_export_gives_the_same_tags_in_pytorch(tagger, tmp_path):
     tagger.export(tmp_path)
     names = {"folder": tmp_path, "words": ["Ana", "Lee", "Eli", "left"]}
@@ -181,16 +198,34 @@ def test_a_student_is_smaller_and_learns_its_teachers_labels(tiny, tmp_path, mon
     monkeypatch.setattr(single, "fit", lambda d, *a, **k: lessons.append(d) or fit(d, *a, **k))
     texts = [f"To New York with Zoë {number}" for number in range(200)]
     own = settings(tiny, student_words=600, student_layers=1)
-    student.fit(FLAT, [*texts, *texts, FLAT[0]], own)[0].save(tmp_path)
+    pupil, _ = student.fit(
+        FLAT,
+        [*texts, *texts, FLAT[0]],
+        own,
+        workdir=tmp_path,
+        assess=lambda teacher: {"teacher_layers": teacher.scheme.architecture.encoder_layers},
+    )
+    pupil.save(tmp_path / "model")
+    assert pupil.history["teacher_layers"] == 2 and (tmp_path / "student/checkpoints").is_dir()
     taught = [document for document in lessons[1] if document not in FLAT]
     assert len(taught) == len(set(taught)) == 100
     assert all(FLAT[2].entities[0] in document.entities for document in taught)
 
-    loaded = Tagger.load(tmp_path)
+    loaded = Tagger.load(tmp_path / "model")
     assert set(loaded.params) == {"encoder", "tags", "vocabulary"}
     assert "block_0" in loaded.params["encoder"] and "block_1" not in loaded.params["encoder"]
     assert (loaded.history["documents"], loaded.history["unlabelled"]) == (3, 100)
     assert loaded.predict("Leeds").text == "Leeds"
+
+
+@pytest.mark.parametrize(
+    ("count", "tokens", "steps"), [(10, 20, 125), (100, 10, 521), (100, 40, 250), (100, 128, 120)]
+)
+def test_long_passages_get_fewer_steps_by_default(tagger, count, tokens, steps):
+    passages = tagger.scheme.passages(Document(" ".join("a" * tokens))) * count
+    most = tagger.scheme.most_steps(passages)
+    assert Settings().train.steps_for(count, most) == steps
+    assert Settings().but({"train.steps": 900}).train.steps_for(count, most) == 900
 
 
 def test_only_doubtful_entities_follow_the_rest_of_the_text():

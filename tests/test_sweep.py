@@ -59,6 +59,17 @@ def test_tables_come_from_workdirs_and_then_from_the_record_alone(tmp_path, caps
     assert "demo train.members=1,5,2,33.0,1.41\n" in (tmp_path / "table.csv").read_text()
 
 
+def test_a_teacher_has_a_row_beside_its_student(tmp_path):
+    (cell,) = make_grid([CONFIG], {"data.unlabelled": ["True"]})
+    found = dict.fromkeys(("precision", "recall", "steps", "sentences", "evaluated_on"), 1)
+    cell.workdir(tmp_path).mkdir()
+    results = json.dumps(found | {"f1": 70, "teacher_f1": 66})
+    (cell.workdir(tmp_path) / "results.json").write_text(results)
+    rows = tables.summarise([cell], tables.update_record(tmp_path / "runs.csv", [cell], tmp_path))
+    k = cell.settings.data.k
+    assert rows == {"demo, teacher": {k: [66]}, "demo, student": {k: [70]}}
+
+
 def test_another_file_is_not_taken_for_a_record(tmp_path):
     (tmp_path / "mine.csv").write_text("name,age\n")
     with pytest.raises(OadaError, match="not a sweep's record"):

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -22,33 +23,37 @@ from oada_jax.runtime import prepare_process
 from oada_jax.tagger import Tagger
 
 
-def predict(model: str, file: Path, column: str | None, threshold: float, out: Path | None) -> None:
+def predict(
+    model: str, file: Path, column: str | None, threshold: float | None, out: Path | None
+) -> None:
     if out and out.suffix.lower() in (".csv", ".conll"):
         raise OadaError(
             "Predictions are JSON Lines. Write them to a .jsonl file, and then run: "
             f"oada convert FILE --out {out}"
         )
     folder, texts = find_model(model), _opened(file, column)
-    tagger = _load(folder)
+    tagger = _load(folder, threshold)
     with ExitStack() as stack:
         done = 0
         write: Callable[[str], None] = write_out
         if out:
-            job = f"{_fingerprint(folder)} threshold {threshold}"
+            job = f"{_fingerprint(folder)} threshold {tagger.settings.threshold}"
             done, write = stack.enter_context(continued(out, job, texts))
-        for batch in _tagged(tagger, texts, file, column, done=done, threshold=threshold):
+        for batch in _tagged(tagger, texts, file, column, done=done):
             write(to_jsonl(batch))
 
 
-def evaluate(model: str, file: Path, threshold: float, as_json: bool, report: Path | None) -> None:
+def evaluate(
+    model: str, file: Path, threshold: float | None, as_json: bool, report: Path | None
+) -> None:
     gold = read_some(file)
     if not any(document.entities for document in gold):
         raise OadaError(f"{file} has no entities to score against.")
     if report and not is_report(report):
         require_new(report)
-    tagger = _load(model)
+    tagger = _load(model, threshold)
     with TextBar(len(gold)) as bar:
-        predictions = tagger.predict(gold, threshold=threshold, progress=bar.update)
+        predictions = tagger.predict(gold, progress=bar.update)
     scores = with_intervals(gold, predictions)
     write_out(scores_report(gold, predictions, scores, as_json))
     if report:
@@ -59,7 +64,8 @@ def evaluate(model: str, file: Path, threshold: float, as_json: bool, report: Pa
 def suggest(model: str, file: Path, column: str | None, count: int, out: Path | None) -> None:
     require_new(out)
     texts = _opened(file, column)
-    tagged = chain.from_iterable(_tagged(_load(model), texts, file, column))
+    tagger = _load(model, threshold=0.0)  # The doubtful entities are the point.
+    tagged = chain.from_iterable(_tagged(tagger, texts, file, column))
     write_out(to_jsonl(most_informative(tagged, count)), out)
 
 
@@ -69,9 +75,12 @@ def export(model: str, out: Path) -> None:
     write_out(f"Saved in {out}. Its README.md shows how to use it.\n")
 
 
-def _load(model: str | Path) -> Tagger:
+def _load(model: str | Path, threshold: float | None) -> Tagger:
     prepare_process()
-    return Tagger.load(model)
+    tagger = Tagger.load(model)
+    if threshold is not None:
+        tagger.settings = replace(tagger.settings, threshold=threshold)
+    return tagger
 
 
 def _opened(file: Path, column: str | None) -> Iterator[Document]:
@@ -81,17 +90,11 @@ def _opened(file: Path, column: str | None) -> Iterator[Document]:
 
 
 def _tagged(
-    tagger: Tagger,
-    texts: Iterator[Document],
-    file: Path,
-    column: str | None,
-    *,
-    done: int = 0,
-    threshold: float = 0.0,
+    tagger: Tagger, texts: Iterator[Document], file: Path, column: str | None, *, done: int = 0
 ) -> Iterator[list[Document]]:
     with TextBar() as bar:
         for batch in batches(texts):
-            yield tagger.predict(batch, threshold=threshold, progress=bar.update)
+            yield tagger.predict(batch, progress=bar.update)
             # Counted only now, so as not to hold up the first result. It finds bad lines early too.
             if bar.total is None and file.is_file():
                 bar.total = sum(1 for _ in stream_texts(file, column)) - done

@@ -20,6 +20,8 @@ _RECALL_BIAS, _SWITCH_COST = 0.5, 2.5
 _EDGE_TEMPERATURE, _LABEL_TEMPERATURE = 3.0, 1.75
 # Platt scaling of the product of those chances, which go together more than it assumes.
 _SHARPNESS, _CAUTION = 1.5, 1.35
+# Only an entity's weakest words and edges count, or its length alone would sink its score.
+_MOST_CLAIMS = 6
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,6 @@ def _scored(
                 for neighbour, edge in ((start - 1, start), (end, end))
                 if 0 <= neighbour < len(inside)
             ]
-            claims = np.append(inside[start:end], sides) / _EDGE_TEMPERATURE
+            claims = np.sort([*inside[start:end], *sides])[:_MOST_CLAIMS] / _EDGE_TEMPERATURE
             edges = float(np.exp(-np.logaddexp(0, -claims).sum()))
             yield Candidate(start, end, edges, log_odds[start:end].mean(axis=0))

@@ -80,5 +80,9 @@ def without_overlaps(entities: Iterable[Entity]) -> list[Entity]:
     return kept
 
 
+def at_least(threshold: float, tagged: Document) -> Document:
+    return tagged.with_entities(e for e in tagged.entities if _score(e) >= threshold)
+
+
 def _score(entity: Entity) -> float:
     return 1.0 if entity.score is None else entity.score

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
 
-from oada_jax.decoding.voting import majority, without_overlaps
+from oada_jax.decoding.voting import at_least, majority, without_overlaps
 from oada_jax.document import Document, untagged
 from oada_jax.errors import OadaError, OadaWarning
 from oada_jax.preprocessing.generation import load_generator
@@ -43,6 +43,7 @@ class Prompter:
         task = make_task(documents, settings)
         self.documents, self.labels, self._nested = documents, tuple(task.names), task.nested
         self._orders = decoding_orders(self.labels, settings.predict)
+        self._threshold = settings.predict.threshold
         name, is_remote = settings.model.backbone, bool(settings.icl.endpoint)
         backbone = None if is_remote else load_generator(name, settings.model.dtype)
         self._subwords = backbone.subwords if backbone else WHOLE_WORDS
@@ -113,7 +114,7 @@ class Prompter:
         self,
         texts: Sequence[str | Document],
         *,
-        threshold: float = 0.0,
+        threshold: float | None = None,
         pretokenized: bool = False,
         progress: Callable[[float], object] = lambda documents: None,
         strict: bool = True,
@@ -130,12 +131,11 @@ class Prompter:
             progress(len(documents) / len(questions))
         _report(found, strict)
         answers = iter(found)
-        return [
-            self._tagged(
-                document, own, [[next(answers) for _ in own] for _ in self._orders], threshold
-            )
+        tagged = (
+            self._tagged(document, own, [[next(answers) for _ in own] for _ in self._orders])
             for document, own in zip(documents, passages, strict=True)
-        ]
+        )
+        return [at_least(self._threshold if threshold is None else threshold, d) for d in tagged]
 
     def _split(self, document: Document, pretokenized: bool, size: int) -> list[Passage]:
         return split_passages(document, self._subwords, pretokenized=pretokenized, size=size)
@@ -144,11 +144,7 @@ class Prompter:
         return [Question(p, Excerpt.of(document, p), o) for o in self._orders for p in passages]
 
     def _tagged(
-        self,
-        document: Document,
-        passages: Sequence[Passage],
-        by_order: Sequence[Sequence[Answer]],
-        threshold: float,
+        self, document: Document, passages: Sequence[Passage], by_order: Sequence[Sequence[Answer]]
     ) -> Document:
         entities = majority([gather(passages, [a.entities for a in own]) for own in by_order])
         entities = entities if self._nested else without_overlaps(entities)
@@ -158,8 +154,7 @@ class Prompter:
             UNGROUNDED: sum(answer.ungrounded for answer in answers),
         }
         fields = {**document.fields, **{key: note for key, note in notes.items() if note}}
-        kept = tuple(entity for entity in entities if (entity.score or 0) >= threshold)
-        return Document(document.text, kept, fields)
+        return Document(document.text, tuple(entities), fields)
 
 
 def _template(names: Mapping[str, str], shown: Sequence[Excerpt], settings: Settings) -> Template:

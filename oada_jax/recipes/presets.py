@@ -13,7 +13,8 @@ RECIPES: dict[str, dict[str, Any]] = {
     "balanced": {},
     "best": {"train.members": 3},
 }
-_SPANS = {"perturb.shortest_cropped": 16, "predict.voting": "logits"}
+# An entity raises the expected F1 only if its chance of being right is over half of that F1.
+_SPANS = {"perturb.shortest_cropped": 16, "predict.voting": "logits", "predict.threshold": 0.3}
 _STUDENT = {
     "model.retyping": False,
     "train.epochs": 3,

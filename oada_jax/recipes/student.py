@@ -100,7 +100,9 @@ def _distil(
 ) -> Tagger:
     def label() -> list[Document]:
         with TextBar(len(unlabelled), "label") as bar:
-            return teacher.predict(unlabelled, pretokenized=pretokenized, progress=bar.update)
+            # With the doubtful entities too, whose labels agreement may mend.
+            options = {"threshold": 0.0, "pretokenized": pretokenized, "progress": bar.update}
+            return teacher.predict(unlabelled, **options)
 
     repeats = max(1, int(_LABELLED_SHARE * len(unlabelled) / len(labelled)))
     lessons = [*labelled] * repeats + agreed(from_leader(label))
