@@ -3,7 +3,7 @@ VENV ?= .venv
 OUT ?= bench.json
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench results recipes augmentation install
+.PHONY: demo test bench results recipes augmentation schemes install
 
 demo: install
 	$(BIN)/python main.py --config=configs/demo.py
@@ -34,6 +34,8 @@ RECIPE_CORPORA := conll2003 mit_movie snips wnut17
 recipes: $(VENV)/.bench-tools
 	$(SWEEP) configs/recipe_balanced.py --vary data.corpus $(RECIPE_CORPORA) $(SPLITS) \
 		--vary data.evaluate_size 700 --into docs/recipes.md balanced
+	$(SWEEP) configs/recipe_best.py --vary data.corpus mit_movie --vary data.evaluate_size 700 \
+		--into docs/recipes.md best
 	$(BIN)/python -m benchmarks.roberta_tagger $(RECIPE_CORPORA) --size 700
 
 # A cell that is not in the record needs the paraphraser of configs/paws_paraphraser_small.py.
@@ -44,6 +46,13 @@ augmentation: install
 		--vary data.evaluate_size 400 --vary train.steps 64 --vary oada.assignment hungarian \
 		--vary augment.methods '' tokens entities paraphrase melm entda \
 		--into docs/augmentation.md augmenters
+
+schemes: install
+	$(SWEEP) configs/conll_5shot_pointer.py --vary data.evaluate_size 700 \
+		--vary oada.augmentation True False $(SPLITS) --into docs/schemes.md conll
+	$(SWEEP) configs/mit_movie_icl.py --vary data.evaluate_size 50 --vary data.k 1 2 3 \
+		--vary model.backbone google/flan-t5-small google/flan-t5-base \
+		--vary oada.augmentation False True --into docs/in-context.md icl
 
 install: $(VENV)/.installed
 
