@@ -274,9 +274,10 @@ def test_another_language_gets_a_multilingual_backbone_or_a_message(tagger):
 
 
 def test_recipes_suit_the_backbone_and_mistakes_are_named(tiny, tmp_path):
-    Tagger.fit(FLAT, recipe="best", backbone=tiny("bert"), steps=2).save(tmp_path)
+    with pytest.warns(OadaWarning, match="has not learned"):
+        Tagger.fit(FLAT, recipe="best", backbone=tiny("bert"), steps=2).save(tmp_path)
     saved = json.loads((tmp_path / "tagger.json").read_text())
-    assert (saved["scheme"], saved["members"]) == ("spans", 3)
+    assert (saved["scheme"], saved["members"], saved["predict"]["threshold"]) == ("spans", 3, 0)
     assert recipe_settings("best", "a generator", "text").predict.voting == "span"
     with pytest.raises(OadaError, match="fast, balanced, best"):
         Tagger.fit(FLAT, recipe="quick", backbone=tiny("bert"))

@@ -1,15 +1,18 @@
 """One backbone, fine-tuned with OADA: once, or once for each member of an ensemble."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import cast
 
 from oada_jax import devices
 from oada_jax.cluster import from_leader
 from oada_jax.data.language import warn_if_unsuited
 from oada_jax.document import Document
+from oada_jax.errors import OadaWarning
 from oada_jax.models.encoder import Encoder
 from oada_jax.models.params import merge
 from oada_jax.preprocessing.augmenters import Job, draw
@@ -21,10 +24,12 @@ from oada_jax.schemes.passages import SHORTEST_WINDOW, Passage
 from oada_jax.schemes.registry import load_for_scheme
 from oada_jax.schemes.scheme import Scheme
 from oada_jax.schemes.spans import SpanScheme
-from oada_jax.settings import Settings
+from oada_jax.settings import PredictSettings, Settings
 from oada_jax.tagger import Tagger
 from oada_jax.training.loop import TrainReport, train
 from oada_jax.training.trainer import Trainer
+
+_LAST_STEPS, _FITTED_LOSS = 20, 0.5
 
 
 def fit(
@@ -53,7 +58,21 @@ def fit(
         params = (trainer.frozen if report.members else adapted) | retyper
     else:
         params = trainer.frozen if report.members else trainer.params
-    return Tagger(trainer.model, params, scheme, settings.predict, history, report.members), report
+    predict = _suited(settings.predict, report.losses[-_LAST_STEPS:])
+    return Tagger(trainer.model, params, scheme, predict, history, report.members), report
+
+
+def _suited(settings: PredictSettings, last_losses: Sequence[float]) -> PredictSettings:
+    """A model that has not fitted its lessons doubts its right entities too, so it keeps all."""
+    if not (settings.threshold and last_losses and fmean(last_losses) > _FITTED_LOSS):
+        return settings
+    warnings.warn(
+        "The model has not learned its training documents yet, and will miss many entities. "
+        "Give it more steps, or a slower recipe.",
+        OadaWarning,
+        stacklevel=3,
+    )
+    return replace(settings, threshold=0.0)
 
 
 def prepare(
