@@ -1,15 +1,13 @@
 """Each side runs in a process of its own, with its own threads and its own peak memory."""
 
 import multiprocessing
-import resource
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
 from importlib import import_module
 from typing import Any, Self
 
-from oada_jax.runtime import prepare_process
+from oada_jax.runtime import peak_gigabytes, prepare_process
 
 _side: Any = None
 
@@ -40,11 +38,6 @@ class Side:
 
     def peak_gigabytes(self) -> float:
         return self._process.submit(peak_gigabytes).result()
-
-
-def peak_gigabytes() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
 def _make(name: str, arguments: tuple[Any, ...]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from launch import tables
 from launch.grid import Cell
-from launch.sweep import require_success, run_cells
+from launch.sweep import require_success, run_cells, unfinished
 from oada_jax import Document, Tagger, read
 from oada_jax.data.corpora import find_corpus
 from oada_jax.evaluation.scores import score
@@ -55,10 +55,9 @@ class Study:
     def f1s(self, variants: Mapping[Name, Changes]) -> dict[Name, list[float]]:
         """Of each variant on each split. Runs only what the record lacks."""
         cells = {name: self._cells(changes) for name, changes in variants.items()}
-        every = {cell.key: cell for cell in chain(*cells.values())}
-        known = tables.with_finished(tables.read_record(self.record), [*every.values()], self.out)
-        failed = run_cells([cell for key, cell in every.items() if key not in known], self.out)
-        record = tables.update_record(self.record, [*every.values()], self.out)
+        every = list({cell.key: cell for cell in chain(*cells.values())}.values())
+        failed = run_cells(list(unfinished(self.record, every, self.out).values()), self.out)
+        record = tables.update_record(self.record, every, self.out)
         require_success(failed)
         return {name: [float(record[c.key]["f1"]) for c in own] for name, own in cells.items()}
 

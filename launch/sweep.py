@@ -59,6 +59,12 @@ def run_cells(cells: Sequence[Cell], out: Path, gpus: Sequence[str] = ()) -> lis
     return failed
 
 
+def unfinished(record: Path, cells: Sequence[Cell], out: Path) -> dict[int, Cell]:
+    """By their numbers in the grid."""
+    finished = tables.with_finished(tables.read_record(record), cells, out)
+    return {number: cell for number, cell in enumerate(cells) if cell.key not in finished}
+
+
 def require_success(failed: Sequence[Path]) -> None:
     if failed:
         raise OadaError("\n".join(["These cells failed:", *map(str, failed)]))
@@ -93,8 +99,7 @@ def sweep(argv: Sequence[str]) -> None:
     if any(cell.settings.model.scheme == "paraphrase" for cell in cells):
         raise OadaError("A sweep compares taggers. Train a paraphraser with main.py.")
     path = options.record or out / "runs.csv"
-    finished = tables.with_finished(tables.read_record(path), cells, out)
-    left = {number: cell for number, cell in enumerate(cells) if cell.key not in finished}
+    left = unfinished(path, cells, out)
     if options.unfinished:
         print(*left, sep=",")
         return

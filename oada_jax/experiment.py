@@ -2,9 +2,7 @@
 
 import json
 import platform
-import resource
 import shutil
-import sys
 import time
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -20,7 +18,7 @@ from oada_jax.data.jsonl import to_jsonl
 from oada_jax.document import Document
 from oada_jax.prompting.client import check_endpoint
 from oada_jax.runs import run_for
-from oada_jax.runtime import matmul_types
+from oada_jax.runtime import matmul_types, peak_gigabytes
 from oada_jax.settings import Settings
 from oada_jax.workdir import open_workdir
 
@@ -65,7 +63,7 @@ def run(settings: Settings, address: str | Path) -> str:
                 dict.fromkeys([settings.model.backbone, *settings.augment.generators])
             ),
             "timings": timings,
-            "peak_gigabytes": _peak_gigabytes(),
+            "peak_gigabytes": peak_gigabytes(),
             **_environment(settings),
         }
         in_workdir(lambda folder: _finish(folder, evaluation.predictions, results))
@@ -75,12 +73,6 @@ def run(settings: Settings, address: str | Path) -> str:
 def _steps_logged(workdir: Path) -> int:
     log = workdir / "metrics.jsonl"
     return log.read_bytes().count(b"\n") if log.exists() else 0
-
-
-def _peak_gigabytes() -> float:
-    """Of this process's main memory."""
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
 def _finish(workdir: Path, predictions: Sequence[Document], results: dict[str, Any]) -> None:

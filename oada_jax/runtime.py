@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import platform
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -60,6 +61,14 @@ def _tune_allocator() -> None:
     if heap := ctypes.c_void_p(libc.valloc(size)):
         libc.madvise(heap, size, getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL))
         libc.free(heap)
+
+
+def peak_gigabytes() -> float:
+    """Of this process's main memory."""
+    import resource  # Windows lacks it, and a tagger does not need it.
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
 def matmul_types(requested: str = "auto") -> tuple[str, bool]:

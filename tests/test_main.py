@@ -126,9 +126,9 @@ def test_each_config_gets_its_own_default_workdir():
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/[a-z]*.py")), ids=lambda path: path.stem)
 def test_every_config_is_valid_and_takes_overrides(path):
     config = import_module(f"configs.{path.stem}").get_config()
-    config.update_from_flattened_dict({"data.split": 50, "train.steps": 7})
+    config.update_from_flattened_dict({"data.k": 50, "data.share": 1.0, "train.steps": 7})
     settings = Settings.from_dict(config.to_dict())
-    assert (settings.data.split, settings.train.steps_for(1000)) == (50, 7)
+    assert (settings.data.k, settings.train.steps_for(1000)) == (50, 7)
     find_corpus(settings.data.corpus)
 
 
