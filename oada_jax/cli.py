@@ -130,11 +130,11 @@ def _number(kind: type, least: int, most: float = float("inf")) -> Callable[[str
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(make_parser().parse_args(argv))
-    module = import_module(f"oada_jax.commands.{arguments.pop('module')}")
     with warnings.catch_warnings():
         warnings.simplefilter("always", OadaWarning)
         warnings.showwarning = lambda message, *_: _tell(f"note: {message}")
         try:
+            module = import_module(f"oada_jax.commands.{arguments.pop('module')}")
             getattr(module, arguments.pop("command"))(**arguments)
             sys.stdout.flush()
         except BrokenPipeError:  # As under `| head`. Python would complain again at exit.

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -10,7 +11,7 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 
-from oada_jax import Document, OadaError, Tagger, read
+from oada_jax import Document, OadaError, Tagger, cli, read
 from oada_jax.cli import main
 from oada_jax.commands import streaming, tagging, training
 from oada_jax.data.jsonl import to_jsonl
@@ -96,6 +97,11 @@ def test_predict_keeps_order_and_fields_and_obeys_the_threshold(oada, tmp_path, 
     assert (
         sure == [d.with_entities(e for e in d.entities if e.score >= 0.8) for d in every] != every
     )
+
+
+def test_an_interrupt_while_jax_is_imported_leaves_no_traceback(oada, monkeypatch):
+    monkeypatch.setattr(cli, "import_module", lambda _: signal.default_int_handler(0, None))
+    assert oada("check", LESSONS, status=130) == "interrupted\n"
 
 
 def test_an_interrupted_output_is_continued_and_nothing_else_is_touched(oada, tmp_path):
