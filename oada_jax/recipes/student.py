@@ -14,6 +14,7 @@ from oada_jax.errors import OadaWarning
 from oada_jax.preprocessing.editing import sentences
 from oada_jax.progress import TextBar
 from oada_jax.recipes import single
+from oada_jax.recipes.kept import made_once
 from oada_jax.recipes.presets import default_backbone, student_settings
 from oada_jax.settings import Settings
 from oada_jax.tagger import Tagger
@@ -105,7 +106,8 @@ def _distil(
             return teacher.predict(unlabelled, **options)
 
     repeats = max(1, int(_LABELLED_SHARE * len(unlabelled) / len(labelled)))
-    lessons = [*labelled] * repeats + agreed(from_leader(label))
+    taught = made_once(workdir and workdir / "labelled.jsonl", lambda: agreed(from_leader(label)))
+    lessons = [*labelled] * repeats + taught
     backbone = settings.model.backbone
     if teacher.scheme.architecture.decoder_layers:
         backbone = default_backbone([document.text for document in labelled])
