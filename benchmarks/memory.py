@@ -61,7 +61,7 @@ def gigabytes(name: str, smaller: str | None, train: dict[str, Any]) -> dict[str
     trained = trained or new_adapters(frozen, settings.train.rank, seed=0)
     moments = jax.eval_shape(make_optimizer(settings.train).init, trained)
     fixed = jax.eval_shape(model.frozen, frozen)
-    constants = Constants(fixed, jnp.uint32(0), jnp.int32(1), jnp.float32(0))
+    constants = Constants(fixed, jnp.uint32(0), jnp.int32(1), jnp.float32(0), {})
     share = Share(batches, jnp.zeros(1, jnp.int32))
     step = make_step(criterion, settings)
     needs = step.lower(TrainState(jnp.int32(0), trained, moments), constants, share).compile()

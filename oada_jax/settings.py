@@ -147,6 +147,7 @@ class TrainSettings:
     rank: int = 16  # Of the adapters that are trained. 0 trains the weights themselves instead.
     # The peak, reached after the warm-up and decayed linearly to 0. Default: see `peak_rate`.
     learning_rate: float | None = None
+    head_speedup: float = 1.0  # Multiplies that rate for a scheme's new head.
     warmup: float = 0.1  # As a share of the steps.
     weight_decay: float = 0.01
     max_gradient_norm: float = 1.0
@@ -157,6 +158,7 @@ class TrainSettings:
         _at_least(1, "train", accumulation=self.accumulation, members=self.members)
         _at_least(0, "train", learning_rate=self.learning_rate, weight_decay=self.weight_decay)
         _at_least(0, "train", rank=self.rank, checkpoint_every=self.checkpoint_every)
+        _at_least(0, "train", head_speedup=self.head_speedup)
         _require(0 <= self.warmup < 1, "train.warmup must be at least 0 and below 1.")
         _require(self.max_gradient_norm > 0, "train.max_gradient_norm must be above 0.")
 

@@ -217,6 +217,10 @@ def test_a_student_is_smaller_and_learns_its_teachers_labels(tiny, tmp_path, mon
     assert (loaded.history["documents"], loaded.history["unlabelled"]) == (3, 100)
     assert loaded.predict("Leeds").text == "Leeds"
 
+    monkeypatch.delattr(Tagger, "predict")  # A resumed run has the teacher's labels already.
+    student.fit(FLAT, texts, own, workdir=tmp_path)
+    assert lessons[3] == lessons[1]
+
 
 @pytest.mark.parametrize(
     ("count", "tokens", "steps"), [(10, 20, 125), (100, 10, 521), (100, 40, 250), (100, 128, 120)]
@@ -226,6 +230,21 @@ def test_long_passages_get_fewer_steps_by_default(tagger, count, tokens, steps):
     most = tagger.scheme.most_steps(passages)
     assert Settings().train.steps_for(count, most) == steps
     assert Settings().but({"train.steps": 900}).train.steps_for(count, most) == 900
+
+
+def test_a_speedup_moves_the_head_further_and_nothing_else(tiny):
+    def first_update(speedup):
+        own = settings(tiny, train_head_speedup=speedup)
+        trainer = single.prepare(FLAT, own, pretokenized=False)[1]
+        before = jax.tree.map(np.array, trainer.trained)
+        trainer.update()
+        return jax.tree.map(np.subtract, trainer.trained, before)
+
+    plain, sped = first_update(1.0), first_update(10.0)
+    assert np.abs(plain["tags"]["matrix"]).max() > 1e-4
+    np.testing.assert_allclose(sped["tags"]["matrix"], 10 * plain["tags"]["matrix"], atol=1e-6)
+    jax.tree.map(np.testing.assert_array_equal, sped["encoder"], plain["encoder"])
+    assert recipe_settings("fast").train.head_speedup > 1
 
 
 def test_only_doubtful_entities_follow_the_rest_of_the_text():

@@ -15,6 +15,8 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 # An entity raises the expected F1 only if its chance of being right is over half of that F1.
 _SPANS = {"perturb.shortest_cropped": 16, "predict.voting": "logits", "predict.threshold": 0.3}
+# In few steps, a head for many labels learns too little. With more, a slow one scores higher.
+_FAST_SPANS = {"train.head_speedup": 10.0}
 _STUDENT = {
     "model.retyping": False,
     "train.epochs": 3,
@@ -31,7 +33,9 @@ def recipe_settings(name: str, backbone: str = ENGLISH, scheme: str = "spans") -
     if name not in RECIPES:
         raise OadaError(f"The recipe is {name!r}. Choose from: {', '.join(RECIPES)}.")
     changes = {"model.backbone": backbone, "model.scheme": scheme, **RECIPES[name]}
-    return Settings().but(changes | (_SPANS if scheme == "spans" else {}))
+    if scheme == "spans":
+        changes |= _SPANS | (_FAST_SPANS if name == "fast" else {})
+    return Settings().but(changes)
 
 
 def default_backbone(texts: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """The optimiser, and the one compiled training step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -28,6 +28,7 @@ class Constants(NamedTuple):
     seed: UInt32[Array, ""]
     steps: Int[Array, ""]  # For each member.
     learning_rate: Array
+    speedups: Mapping[str, Array]  # Multiples of that rate, for some parts of the parameters.
 
 
 class Share(NamedTuple):
@@ -83,6 +84,8 @@ def make_step(criterion: Criterion, settings: Settings) -> Any:
         learning_rate = constants.learning_rate * learning_rate_share(step, constants.steps, warmup)
         with jax.named_scope("update"):
             updates, moments = optimizer.update(gradient, state.optimizer, state.params)
+            for name, speedup in constants.speedups.items():
+                updates[name] = optax.tree.scale(speedup, updates[name])
             params = optax.tree.add_scale(state.params, learning_rate, updates)
         return TrainState(state.step + 1, params, moments), {
             **metrics,

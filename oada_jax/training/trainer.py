@@ -46,6 +46,7 @@ class Trainer:
                 seed=jnp.uint32(settings.seed % 2**32),
                 steps=jnp.int32(steps),
                 learning_rate=jnp.float32(settings.train.peak_rate),
+                speedups=dict.fromkeys(new_head(0), jnp.float32(settings.train.head_speedup)),
             )
         )
         self._prepared: dict[int, Any] = {}
