@@ -22,8 +22,9 @@ bench: $(VENV)/.bench-tools
 SWEEP := $(BIN)/python -m launch.sweep --record docs/results.csv --out workdirs/results
 SPLITS := --vary data.split 1 2 3
 PARAPHRASER := --vary augment.paraphraser workdirs/paraphraser/model
-PROTOCOL := configs/snips_paraphrase.py configs/atis_paraphrase.py $(PARAPHRASER) \
-	--vary train.rank 16 --vary train.learning_rate 1e-3 --vary train.batch_size 8 --vary train.epochs 10
+PROTOCOL := configs/snips_paraphrase.py configs/atis_paraphrase.py $(PARAPHRASER)
+ADAPTERS := --vary train.rank 16 --vary train.learning_rate 1e-3 --vary train.batch_size 8 \
+	--vary train.epochs 10
 
 results: install
 	$(SWEEP) configs/conll_5shot.py --vary data.k 5 10 20 50 $(SPLITS) --into docs/results.md conll
@@ -41,7 +42,7 @@ recipes: $(VENV)/.bench-tools
 # A cell that is not in the record needs the paraphraser of configs/paws_paraphraser_small.py.
 augmentation: install
 	$(SWEEP) $(PROTOCOL) --vary augment.copies 0 1 2 --into docs/augmentation.md protocol
-	$(SWEEP) $(PROTOCOL) --vary augment.filter True False --into docs/augmentation.md filter
+	$(SWEEP) $(PROTOCOL) $(ADAPTERS) --vary augment.filter True False --into docs/augmentation.md filter
 	$(SWEEP) configs/conll_5shot_paper.py $(PARAPHRASER) $(SPLITS) --vary data.evaluate_on dev \
 		--vary data.evaluate_size 400 --vary train.steps 64 --vary oada.assignment hungarian \
 		--vary augment.methods '' tokens entities paraphrase melm entda \
