@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -74,6 +75,11 @@ def _load_tokenizer(folder: Path) -> Any:
 def fetch(name: str) -> Path:
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser()
+    return _download(name)
+
+
+@cache  # A run opens its backbone more than once, and each download asks the hub.
+def _download(name: str) -> Path:
     return hub.download(name, _FILES)
 
 
