@@ -15,7 +15,7 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 # An entity raises the expected F1 only if its chance of being right is over half of that F1.
 _SPANS = {"perturb.shortest_cropped": 16, "predict.voting": "logits", "predict.threshold": 0.3}
-# In few steps, a head for many labels learns too little. With more, a slow one scores higher.
+# At the adapters' rate, a head for many labels learns too little in so few steps.
 _FAST_SPANS = {"train.head_speedup": 10.0}
 _STUDENT = {
     "model.retyping": False,
