@@ -15,7 +15,7 @@ from oada_jax.models.matmul import matmul
 from oada_jax.models.params import Params
 from oada_jax.preprocessing.generation import generate, load_generator
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
-from oada_jax.recipes.single import prepare
+from oada_jax.recipes.single import final_params, prepare
 from oada_jax.runtime import matmul_types
 from oada_jax.training.criterion import Example
 
@@ -24,8 +24,8 @@ Batches = Sequence[Sequence[Example]]
 
 class Training:
     def __init__(self, workload: Workload) -> None:
-        self.settings = workload.settings
-        self.scheme, self.trainer = prepare(workload.shots(), self.settings, pretokenized=True)
+        self.settings, self.shots = workload.settings, workload.shots()
+        self.scheme, self.trainer = prepare(self.shots, self.settings, pretokenized=True)
 
     def batches(self) -> Batches:
         return [self.trainer.schedules[0].examples(step) for step in range(self.trainer.steps)]
@@ -40,7 +40,9 @@ class Training:
         return passes * _dense_operations(self.trainer.params, pairs)
 
     def save(self, folder: Path) -> None:
-        tagger = Tagger(self.trainer.model, self.trainer.params, self.scheme, self.settings.predict)
+        passages = [p for shot in self.shots for p in self.scheme.passages(shot, pretokenized=True)]
+        params = final_params(self.scheme, self.trainer, passages)
+        tagger = Tagger(self.trainer.model, params, self.scheme, self.settings.predict)
         tagger.save(folder / "tagger")
         if self.scheme.name in ("text", "tags"):  # The schemes that have peers.
             tagger.export(folder / "exported")

@@ -41,7 +41,7 @@ class ModelSettings:
     backbone: str = "facebook/bart-base"  # A Hugging Face name or a folder.
     scheme: str = "auto"  # One of `SCHEME_NAMES`. "auto" is "text" with BART or T5, or else "tags".
     layers: int = 0  # Keep only so many of an encoder's lowest layers. 0 keeps them all.
-    retyping: bool = True  # With `spans` and adapters: also ask the backbone what an entity is.
+    retyping: bool = True  # With `spans` or `slots`: also ask the backbone what an entity is.
     dropout: float = 0.1
     # Of matmul operands. "auto" is bfloat16, and int8 for fixed weights, where the hardware gains.
     dtype: str = "auto"

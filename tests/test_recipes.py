@@ -80,7 +80,8 @@ def test_only_labels_that_touched_in_training_are_parted():
         assert [(one.start, one.end) for one in found] == expected
         assert all(0.8 < one.score < 1 for one in found)
         neighbours = [Candidate(at, at + 1, 1.0, np.array([1.0, 0])) for at in (0, 1)]
-        assert [(one.start, one.end) for one in joined(neighbours, touching)] == expected
+        found = joined(neighbours, touching, Candidate.through)
+        assert [(one.start, one.end) for one in found] == expected
 
 
 def test_a_long_entity_is_not_doubted_for_its_length():

@@ -1,6 +1,7 @@
 """The `pointer`, `unilm` and `slots` schemes: against oracles, and as taggers that memorise."""
 
 import itertools
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import torch
 import transformers as hf
 
-from oada_jax import Document, OadaError, Tagger
+from oada_jax import Document, Entity, OadaError, Tagger
 from oada_jax.models.dropout import NO_DROPOUT
 from oada_jax.models.params import merge
 from oada_jax.models.slots import _fillings, new_slot_head
@@ -16,6 +17,7 @@ from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
 from oada_jax.recipes.single import fit
 from oada_jax.recipes.task import make_task
 from oada_jax.schemes.registry import load_for_scheme
+from oada_jax.schemes.text import TextScheme
 from oada_jax.settings import ModelSettings, Settings
 from oada_jax.training.criterion import Turn
 from oada_jax.training.slots import EMPTY
@@ -70,30 +72,39 @@ def equation_2(pairs, nll):
     return total
 
 
-def test_the_pointer_loss_equals_a_brute_force_in_pytorch(tiny):
-    case = Case(tiny, "pointer")
-    reference, size = torch_model(case.folder), case.model.architecture.vocabulary_size
-    matrix = torch.tensor(case.params["pointer"]["matrix"], requires_grad=True)
+def pointing_nll(case, matrix, read):
+    """`read` gives the source's states, and the next token's state and logits."""
+    shape = case.model.architecture
 
     def nll(pair):
-        tokens = [choice % size for choice in pair.vocabulary]
-        places = torch.tensor([choice // size - 1 for choice in pair.vocabulary])
-        written, total = [reference.config.decoder_start_token_id], 0
+        tokens = [choice % shape.vocabulary_size for choice in pair.vocabulary]
+        places = torch.tensor([choice // shape.vocabulary_size - 1 for choice in pair.vocabulary])
+        written, total = [shape.decoder_start_token], 0
         for symbol in pair.target:
-            inputs = {"input_ids": [pair.source], "decoder_input_ids": [written]}
-            out = reference(
-                **{key: torch.tensor(x) for key, x in inputs.items()}, output_hidden_states=True
-            )
-            states = out.encoder_last_hidden_state[0] @ matrix.T / len(matrix) ** 0.5
-            matches = (states @ out.decoder_hidden_states[-1][0, -1])[places] * (places >= 0)
-            total -= (out.logits[0, -1, tokens] + matches).log_softmax(0)[symbol]
+            states, state, logits = read(pair.source, written)
+            matches = (states @ matrix.T @ state / len(matrix) ** 0.5)[places] * (places >= 0)
+            total -= (logits[tokens] + matches).log_softmax(0)[symbol]
             written = [*written, tokens[symbol]]
         return total
+
+    return nll
+
+
+def test_the_pointer_loss_equals_a_brute_force_in_pytorch(tiny):
+    case = Case(tiny, "pointer")
+    reference = torch_model(case.folder)
+    matrix = torch.tensor(case.params["pointer"]["matrix"], requires_grad=True)
+
+    def read(source, written):
+        inputs = {"input_ids": torch.tensor([source]), "decoder_input_ids": torch.tensor([written])}
+        out = reference(**inputs, output_hidden_states=True)
+        state = out.decoder_hidden_states[-1][0, -1]
+        return out.encoder_last_hidden_state[0], state, out.logits[0, -1]
 
     pairs = case.examples(ORDER)
     first, second = pairs[0].entities
     assert first != second and len(first) == len(second)  # A repeated mention needs no mark.
-    (expected := equation_2(pairs, nll)).backward()
+    (expected := equation_2(pairs, pointing_nll(case, matrix, read))).backward()
     loss, gradient = case.loss(pairs)
     assert loss == pytest.approx(expected.item(), rel=1e-4)
     np.testing.assert_allclose(gradient["pointer"]["matrix"], matrix.grad, atol=1e-3)
@@ -102,27 +113,63 @@ def test_the_pointer_loss_equals_a_brute_force_in_pytorch(tiny):
 def test_the_unilm_loss_equals_pytorch_filling_one_mask_at_a_time(tiny):
     case = Case(tiny, "unilm")
     reference = hf.AutoModelForMaskedLM.from_pretrained(case.folder, attn_implementation="eager")
-    shape = case.model.architecture
     segment = torch.tensor(case.params["target"]["segment"], requires_grad=True)
+    word_states = []
+    reference.lm_head.layer_norm.register_forward_hook(lambda *call: word_states.append(call[2]))
 
-    def nll(pair):
-        written, total, source = [shape.decoder_start_token], 0, len(pair.source)
-        for symbol in pair.target:
-            tokens = torch.tensor([*pair.source, *written, shape.mask_token])
-            at = torch.arange(len(tokens))
-            visible = (at < source) | (at <= at[:, None])
-            vectors = reference.get_input_embeddings()(tokens) + (at >= source)[:, None] * segment
-            mask = torch.where(visible, 0.0, -1e9)[None, None]
-            logits = reference(inputs_embeds=vectors[None], attention_mask=mask).logits
-            total -= logits[0, -1, pair.vocabulary].log_softmax(0)[symbol]
-            written = [*written, pair.vocabulary[symbol]]
-        return total
+    def read(source, written):
+        tokens = torch.tensor([*source, *written, case.model.architecture.mask_token])
+        at = torch.arange(len(tokens))
+        visible = (at < len(source)) | (at <= at[:, None])
+        vectors = reference.get_input_embeddings()(tokens) + (at >= len(source))[:, None] * segment
+        mask = torch.where(visible, 0.0, -1e9)[None, None]
+        out = reference(inputs_embeds=vectors[None], attention_mask=mask, output_hidden_states=True)
+        return out.hidden_states[-1][0], word_states.pop()[0, -1], out.logits[0, -1]
 
-    pairs = case.examples(ORDER)
-    (expected := equation_2(pairs, nll)).backward()
+    pairs, matrix = case.examples(ORDER), torch.tensor(case.params["pointer"]["matrix"])
+    (expected := equation_2(pairs, pointing_nll(case, matrix, read))).backward()
     loss, gradient = case.loss(pairs)
     assert loss == pytest.approx(expected.item(), rel=1e-4)
     np.testing.assert_allclose(gradient["target"]["segment"], segment.grad, rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("touching", "expected"), [((), [(0, 2, 0.5)]), (("person",), [(0, 1, 0.9), (1, 2, 0.5)])]
+)
+def test_unilm_joins_a_name_unless_such_entities_have_touched(
+    tiny, monkeypatch, touching, expected
+):
+    written = [Entity(1, 2, "person", 0.5), Entity(2, 3, "place", 1), Entity(0, 1, "person", 0.9)]
+    monkeypatch.setattr(TextScheme, "find", lambda *_: [(0, written)])
+    scheme = Case(tiny, "unilm").scheme
+    scheme.task = replace(scheme.task, touching=touching)
+    ((_, found),) = scheme.find(None, {}, [], None)
+    assert [(e.start, e.end, e.score) for e in found] == [*expected, (2, 3, 1)]
+
+
+def test_a_run_of_entity_words_fills_only_its_first_prompt_and_to_its_end():
+    head = jax.tree.map(np.zeros_like, new_slot_head(1, labels=2, seed=0))["slots"]
+    head["inside"]["matrix"] += 8
+    words = np.float32([1, 1, -1, 1, 1, 1, 1])[:, None]  # The last is the spare prompt's.
+    found = _fillings(head, words, 0 * words, np.arange(7) < 6)
+    assert np.flatnonzero(found.filled > 0).tolist() == [0, 3]
+    for first, last in ((0, 1), (3, 5)):
+        assert np.exp(found.last(first, first, last)) > 0.99
+
+
+def test_slots_are_retyped_by_the_backbone_as_spans_are(tiny, tmp_path):
+    def trained(scheme):
+        model = {"backbone": str(tiny("roberta")), "scheme": scheme, "dtype": "float32"}
+        return fit(LESSONS, Settings.from_dict({"model": model, "train": {"steps": 1}}))[0]
+
+    slots, spans = trained("slots"), trained("spans")
+    centres = (own.params["retyper"]["centre"] for own in (slots, spans))
+    np.testing.assert_allclose(*centres, atol=1e-4)
+    for bias, label in (([50, 0], "person"), ([0, 50], "place")):
+        slots.params["retyper"]["bias"] = np.float32(bias)
+        slots.save(tmp_path / label)
+        found = Tagger.load(tmp_path / label).predict(LESSONS[0].text, end_penalty=100)
+        assert {entity.label for entity in found.entities} == {label}
 
 
 def test_a_prompts_spans_and_types_are_a_distribution():

@@ -4,14 +4,16 @@ Tag 0 is outside. Label n has the tags 2n + 1 and 2n + 2, as in IOB1: the first 
 that begins an entity straight after another of that label.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Float
 
 from oada_jax.decoding.viterbi import Run, best_runs
+from oada_jax.document import Entity
 
 TagLogits = Float[np.ndarray, "words tags"]
 
@@ -48,6 +50,13 @@ class Candidate:
         right, wrong = chance**_SHARPNESS, (1 - chance) ** _SHARPNESS
         return right / (right + _CAUTION * wrong)
 
+    def through(self, other: "Candidate") -> "Candidate":
+        logits = (self.logits + other.logits) / 2
+        return Candidate(self.start, other.end, self.edges * other.edges, logits)
+
+
+Found = TypeVar("Found", Candidate, Entity)
+
 
 def candidates(sentences: Sequence[TagLogits], touching: Collection[int]) -> list[list[Candidate]]:
     """Only the labels in `touching` may have two entities side by side."""
@@ -61,16 +70,14 @@ def candidates(sentences: Sequence[TagLogits], touching: Collection[int]) -> lis
     return [list(_scored(*own)) for own in zip(runs, log_odds, breaks, strict=True)]
 
 
-def joined(found: Sequence[Candidate], touching: Collection[int]) -> list[Candidate]:
-    """Makes one of neighbours that have come to share a label, unless it may touch itself."""
-    kept: list[Candidate] = []
+def joined(
+    found: Sequence[Found], touching: Collection[object], join: Callable[[Found, Found], Found]
+) -> list[Found]:
+    """Makes one of neighbours that share a label, unless it may touch itself."""
+    kept: list[Found] = []
     for one in found:
         continues = kept and (kept[-1].end, kept[-1].label) == (one.start, one.label)
-        if continues and one.label not in touching:
-            last = kept.pop()
-            logits, edges = (last.logits + one.logits) / 2, last.edges * one.edges
-            one = replace(one, start=last.start, edges=edges, logits=logits)
-        kept.append(one)
+        kept.append(join(kept.pop(), one) if continues and one.label not in touching else one)
     return kept
 
 

@@ -18,9 +18,14 @@ class Pointer(Seq2Seq):
     """
 
     def remember(self, x: Float[Array, "capacity width"], shared: Pass) -> Memory:
+        return super().remember(x, shared)._replace(states=self.states_to_match(x, shared))
+
+    def states_to_match(
+        self, x: Float[Array, "capacity width"], shared: Pass
+    ) -> Float[Array, "batch source width"]:
         matrix: Array = self.get_variable("params", "pointer")["matrix"]
         states = matmul(x, matrix, transpose_right=True) * self.architecture.width**-0.5
-        return super().remember(x, shared)._replace(states=shared.packing.unpack(states))
+        return shared.packing.unpack(states)
 
     def embed(self, tokens: Int[Array, "tokens"]) -> Float[Array, "tokens width"]:
         return super().embed(tokens_and_places(tokens, self.architecture)[0])

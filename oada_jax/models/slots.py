@@ -21,6 +21,7 @@ from oada_jax.models.places import tokens_and_places
 from oada_jax.models.stack import Pass
 
 _MATCH_WIDTH = 32
+_SURE = 10.0  # A logit, for what lies beyond the words.
 # A first word's starting logits, by its offset from the prompt's: from -2 or less to 2 or more.
 _OFFSET_PRIOR = (0, 2, 6, 2, 0)
 
@@ -97,9 +98,12 @@ def _fillings(
     offsets = jnp.clip(numbers - numbers[:, None], -reach, reach) + reach
     near = jnp.take_along_axis(linear("offset", words) + jnp.array(_OFFSET_PRIOR), offsets, 1)
     inside = pointing("inside")
+    # One logit says both where entities begin and where they go on. Two would learn to split names.
+    in_entity = jnp.where(is_word, linear("inside", words)[:, 0], -_SURE)
+    begins = -jnp.logaddexp(-in_entity, jnp.pad(in_entity[:-1], (1, 0), constant_values=-_SURE))
     outside = jnp.where(is_word, jax.nn.log_sigmoid(-inside), 0)
     return Fillings(
-        filled=linear("filled", words + masks)[:, 0],
+        filled=begins + linear("filled", masks)[:, 0],
         first=jax.nn.log_softmax(pointing("first") + near + mask_bias(is_word)),
         going_on=jnp.cumsum(jax.nn.log_sigmoid(inside), axis=1),
         stopping=jnp.pad(outside[:, 1:], ((0, 0), (0, 1))) + mask_bias(is_word),

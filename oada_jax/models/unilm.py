@@ -2,6 +2,7 @@
 
 One stack reads the source, which sees all of itself, and then the target, which sees the source and
 its own past. Each next token is predicted at a mask token in its position, as in pretraining.
+It copies as `Pointer` does: by tokens alone, it seldom finds where the next entity starts.
 """
 
 import flax.linen as nn
@@ -14,11 +15,11 @@ from oada_jax.models.dropout import NO_DROPOUT, Dropout
 from oada_jax.models.encoder import WordHead
 from oada_jax.models.packing import Packing
 from oada_jax.models.params import Params
-from oada_jax.models.seq2seq import Seq2Seq
+from oada_jax.models.pointer import Pointer
 from oada_jax.models.stack import Cache, Memory, Pass, zero_cache
 
 
-class UniLM(Seq2Seq):
+class UniLM(Pointer):
     def setup(self) -> None:
         super().setup()
         self.words = WordHead(self.architecture, self.dtype)
@@ -31,8 +32,8 @@ class UniLM(Seq2Seq):
         capacity: int | None = None,
         dropout: Dropout = NO_DROPOUT,
     ) -> Memory:
-        _, contexts, shared = self.read(tokens, lengths, capacity, dropout)
-        return Memory(contexts, shared.bias)
+        x, contexts, shared = self.read(tokens, lengths, capacity, dropout)
+        return Memory(contexts, shared.bias, self.states_to_match(x, shared))
 
     def decode(
         self,

@@ -13,8 +13,13 @@ RECIPES: dict[str, dict[str, Any]] = {
     "balanced": {},
     "best": {"train.members": 3},
 }
-# An entity raises the expected F1 only if its chance of being right is over half of that F1.
-_SPANS = {"perturb.shortest_cropped": 16, "predict.voting": "logits", "predict.threshold": 0.3}
+SUITING_SCHEME: dict[str, dict[str, Any]] = {
+    # An entity raises the expected F1 only if its chance of being right is over half of that F1.
+    "spans": {"perturb.shortest_cropped": 16, "predict.voting": "logits", "predict.threshold": 0.3},
+    "slots": {"train.head_speedup": 5.0, "predict.end_penalty": 1.0},
+    # `exact` would score each rival ordering with the whole stack, and a mask for each token.
+    "unilm": {"oada.assignment": "hungarian"},
+}
 # At the adapters' rate, a head for many labels learns too little in so few steps.
 _FAST_SPANS = {"train.head_speedup": 10.0}
 _STUDENT = {
@@ -33,8 +38,9 @@ def recipe_settings(name: str, backbone: str = ENGLISH, scheme: str = "spans") -
     if name not in RECIPES:
         raise OadaError(f"The recipe is {name!r}. Choose from: {', '.join(RECIPES)}.")
     changes = {"model.backbone": backbone, "model.scheme": scheme, **RECIPES[name]}
-    if scheme == "spans":
-        changes |= _SPANS | (_FAST_SPANS if name == "fast" else {})
+    changes |= SUITING_SCHEME.get(scheme, {})
+    if (name, scheme) == ("fast", "spans"):
+        changes |= _FAST_SPANS
     return Settings().but(changes)
 
 

@@ -14,16 +14,16 @@ from oada_jax.data.language import warn_if_unsuited
 from oada_jax.document import Document
 from oada_jax.errors import OadaWarning
 from oada_jax.models.encoder import Encoder
-from oada_jax.models.params import merge
+from oada_jax.models.params import Params, merge
 from oada_jax.preprocessing.augmenters import Job, draw
 from oada_jax.preprocessing.dependencies import by_depth, read_parses
 from oada_jax.recipes.augmentation import augmented
 from oada_jax.recipes.schedules import make_schedules, surest_orders, training_orders
 from oada_jax.recipes.task import make_task
+from oada_jax.schemes.candidates import CandidateScheme
 from oada_jax.schemes.passages import SHORTEST_WINDOW, Passage
 from oada_jax.schemes.registry import load_for_scheme
 from oada_jax.schemes.scheme import Scheme
-from oada_jax.schemes.spans import SpanScheme
 from oada_jax.settings import PredictSettings, Settings
 from oada_jax.tagger import Tagger
 from oada_jax.training.loop import TrainReport, train
@@ -49,17 +49,24 @@ def fit(
         "entities": Counter(e.label for document in documents for e in document.entities),
         "losses": [round(loss, 4) for loss in report.losses[: trainer.steps]],
     }
-    if isinstance(scheme, SpanScheme) and settings.train.rank and "words" in trainer.frozen:
-        # Retyping needs the backbone as it was, so the adapters stay beside its weights.
-        adapted = merge(trainer.frozen, trainer.trained)
-        passages = _passages(scheme, documents, pretokenized)
-        weights = devices.replicate(trainer.model.frozen(adapted))
-        retyper = scheme.fit_retyper(cast(Encoder, trainer.model), weights, passages)
-        params = (trainer.frozen if report.members else adapted) | retyper
-    else:
-        params = trainer.frozen if report.members else trainer.params
+    passages = _passages(scheme, documents, pretokenized)
+    params = final_params(scheme, trainer, passages, ensemble=bool(report.members))
     predict = _suited(settings.predict, report.losses[-_LAST_STEPS:])
     return Tagger(trainer.model, params, scheme, predict, history, report.members), report
+
+
+def final_params(
+    scheme: Scheme, trainer: Trainer, passages: Sequence[Passage], *, ensemble: bool = False
+) -> Params:
+    """Those of the trained tagger or, of an `ensemble`, those that its members share."""
+    can_retype = trainer.settings.train.rank and "words" in trainer.frozen
+    if not (isinstance(scheme, CandidateScheme) and can_retype):
+        return trainer.frozen if ensemble else trainer.params
+    # Retyping needs the backbone as it was, so the adapters stay beside its weights.
+    adapted = merge(trainer.frozen, trainer.trained)
+    weights = devices.replicate(trainer.model.frozen(adapted))
+    retyper = scheme.fit_retyper(cast(Encoder, trainer.model), weights, passages)
+    return (trainer.frozen if ensemble else adapted) | retyper
 
 
 def _suited(settings: PredictSettings, last_losses: Sequence[float]) -> PredictSettings:

@@ -5,31 +5,53 @@ any entity. Under a type order, the prompts at the entities' first words hold th
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import chain
+from operator import attrgetter
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from oada_jax.decoding.encoding import read_tokens
+from oada_jax.decoding.spans import Candidate
 from oada_jax.document import Entity
 from oada_jax.errors import OadaError
-from oada_jax.models.encoder import Encoder
 from oada_jax.models.packing import Packing
-from oada_jax.models.params import Params
+from oada_jax.models.params import Params, split
 from oada_jax.models.places import placed
 from oada_jax.models.slots import Fillings, SlotFiller, new_slot_head
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, Order, rearrange
 from oada_jax.preprocessing.perturbations import Sentence
-from oada_jax.schemes.scheme import Scheme
+from oada_jax.schemes.candidates import PASSAGES_AT_A_TIME, CandidateScheme
 from oada_jax.settings import PredictSettings, Settings
 from oada_jax.training.slots import EMPTY, SlotCriterion, SlotExample
 
 
-class SlotScheme(Scheme):
-    name, backbone, network, has_orders = "slots", Encoder, SlotFiller, True
+def _likeliest(
+    network: SlotFiller,
+    hidden: Float[Array, "capacity width"],
+    tokens: Int[Array, "rows length"],
+    packing: Packing,
+) -> tuple[Array, ...]:
+    """At a row's n-th token, what its n-th prompt holds."""
+
+    def choose(fillings: Fillings) -> tuple[Array, ...]:
+        prompts, first = jnp.arange(len(fillings.filled)), fillings.first.argmax(axis=1)
+        lasts = fillings.last(prompts[:, None], first[:, None], prompts)
+        lasts = jnp.where(prompts >= first[:, None], lasts, -jnp.inf)
+        types = fillings.types(prompts, first, last := lasts.argmax(axis=1))
+        log_prob = jnp.minimum(fillings.first.max(axis=1) + lasts.max(axis=1), 0)
+        chance = jax.nn.sigmoid(fillings.filled) * jnp.exp(log_prob)
+        return fillings.filled, chance, first, last, types
+
+    most = tokens.shape[1] // 2  # A word takes a mask and at least one token.
+    columns = jax.vmap(choose)(network.fillings(packing.unpack(hidden), tokens, most))
+    cells = jnp.minimum(jnp.arange(tokens.shape[1]), most - 1)
+    return tuple(packing.pack(column[:, cells]) for column in columns)
+
+
+class SlotScheme(CandidateScheme):
+    name, network, head, has_orders = "slots", SlotFiller, _likeliest, True
 
     def new_head(self, seed: int) -> Params:
         return new_slot_head(self.architecture.width, len(self.labels), seed)
@@ -69,16 +91,25 @@ class SlotScheme(Scheme):
         jobs: Sequence[tuple[Sentence, Order]],
         settings: PredictSettings,
     ) -> Iterator[tuple[int, list[Entity]]]:
-        sources = [self.source(*job) for job in jobs]
-        for job, (filled, *columns) in read_tokens(model, weights, sources, _likeliest):
-            edges = jobs[job][0].word_edges
-            prompts = np.flatnonzero(filled[: len(edges)] + settings.end_penalty > 0)
-            rows = zip(*(column[prompts].tolist() for column in columns), strict=True)
-            found = (
-                Entity(edges[first], edges[last + 1], self.labels[label], score)
-                for score, first, last, label in sorted(rows, reverse=True)
-            )
-            yield job, list(dict.fromkeys(found))
+        retyper, weights = split(weights, "^retyper")
+        for first in range(0, len(jobs), PASSAGES_AT_A_TIME):
+            some = jobs[first : first + PASSAGES_AT_A_TIME]
+            passages, sources = [passage for passage, _ in some], [self.source(*j) for j in some]
+            found: list[list[Candidate]] = [[] for _ in some]
+            for job, columns in self._read(model, weights, sources):
+                found[job] = _held(columns, len(passages[job].word_edges), settings.end_penalty)
+            self._retype(model, weights, retyper, passages, found)
+            for job, (passage, own) in enumerate(zip(passages, found, strict=True), first):
+                ranked = sorted(own, key=attrgetter("score"), reverse=True)
+                yield job, list(dict.fromkeys(self._entity(passage, one) for one in ranked))
+
+
+def _held(columns: Sequence[np.ndarray], prompts: int, penalty: float) -> list[Candidate]:
+    filled, chances, firsts, lasts, types, *_ = columns
+    return [
+        Candidate(int(firsts[at]), int(lasts[at]) + 1, float(chances[at]), types[at])
+        for at in np.flatnonzero(filled[:prompts] + penalty > 0)
+    ]
 
 
 def _spread(wanted: Sequence[int], count: int) -> list[int]:
@@ -87,26 +118,3 @@ def _spread(wanted: Sequence[int], count: int) -> list[int]:
     for done, prompt in enumerate(wanted):
         prompts.append(min(max(prompt, prompts[-1] + 1), count - len(wanted) + done))
     return prompts[1:]
-
-
-def _likeliest(
-    network: SlotFiller,
-    hidden: Float[Array, "capacity width"],
-    tokens: Int[Array, "rows length"],
-    packing: Packing,
-) -> tuple[Array, ...]:
-    """At a row's n-th token, what its n-th prompt holds."""
-
-    def choose(fillings: Fillings) -> tuple[Array, ...]:
-        prompts, first = jnp.arange(len(fillings.filled)), fillings.first.argmax(axis=1)
-        lasts = fillings.last(prompts[:, None], first[:, None], prompts)
-        lasts = jnp.where(prompts >= first[:, None], lasts, -jnp.inf)
-        types = fillings.types(prompts, first, last := lasts.argmax(axis=1))
-        log_prob = sum(choices.max(axis=1) for choices in (fillings.first, lasts, types))
-        score = jax.nn.sigmoid(fillings.filled) * jnp.exp(jnp.minimum(log_prob, 0))
-        return fillings.filled, score, first, last, types.argmax(axis=1)
-
-    most = tokens.shape[1] // 2  # A word takes a mask and at least one token.
-    columns = jax.vmap(choose)(network.fillings(packing.unpack(hidden), tokens, most))
-    widen = partial(jnp.pad, pad_width=((0, 0), (0, tokens.shape[1] - most)))
-    return tuple(packing.pack(widen(column)) for column in columns)

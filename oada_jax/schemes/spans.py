@@ -4,49 +4,40 @@ A word's tag names only its label, so that every word of an entity teaches the s
 entities get a layer of tags for each depth. docs/recipes.md has the method.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from oada_jax.data.sampling import shuffled
-from oada_jax.decoding.encoding import read_tokens
 from oada_jax.decoding.spans import Candidate, candidates, joined
 from oada_jax.document import Entity, in_layers
-from oada_jax.models.adapters import switched_off
 from oada_jax.models.attention import mask_bias
 from oada_jax.models.dropout import Dropout
 from oada_jax.models.encoder import Encoder, new_tag_head
 from oada_jax.models.params import Params, split
 from oada_jax.preprocessing.orders import Order
 from oada_jax.preprocessing.perturbations import Sentence
-from oada_jax.schemes import retyping
-from oada_jax.schemes.scheme import Scheme
-from oada_jax.settings import STEP_GROWTH, ModelSettings, PredictSettings, Settings
+from oada_jax.schemes.candidates import PASSAGES_AT_A_TIME, CandidateScheme
+from oada_jax.settings import STEP_GROWTH, PredictSettings, Settings
 from oada_jax.training import tokens
 from oada_jax.training.tokens import TokenBatch, TokenCriterion, TokenExample, TokenShape
 
-_PASSAGES_AT_A_TIME = 1024
-_MOST_EXAMPLES = 100  # Of each label, for the retyper.
 _SPARSE = 0.07  # As a share of the text that is in entities.
-_SURE_MARGIN = 5.0  # Past it, a second opinion hardly ever changes the label.
 # For up to 100 passages, the most steps times a passage's mean tokens. It keeps a recipe's budget.
 _MOST_WORK = 10_000
 _ENOUGH_STEPS = 120  # For the head to learn, however long the passages.
 
 
-class SpanScheme(Scheme):
-    name, backbone, network, has_orders = "spans", Encoder, Encoder, False
-    averages_logits = True
+def _tag_logits(network: Encoder, hidden: Float[Array, "tokens width"], *_: object) -> tuple[Array]:
+    return (network.tag_logits(hidden),)
 
-    @staticmethod
-    def masked_words(settings: ModelSettings) -> bool | None:
-        return None if settings.retyping else False
+
+class SpanScheme(CandidateScheme):
+    name, network, head, has_orders = "spans", Encoder, _tag_logits, False
+    averages_logits = True
 
     @property
     def tag_count(self) -> int:
@@ -88,20 +79,6 @@ class SpanScheme(Scheme):
         source = self.architecture.framed(passage.tokens)
         return TokenExample(source, target, self._places(passage) * self.task.layers)
 
-    def fit_retyper(self, model: Encoder, weights: Params, passages: Sequence[Sentence]) -> Params:
-        mentions = defaultdict(list)
-        for passage in (passages[at] for at in shuffled(len(passages), "retyping")):
-            for entity in passage.entities:
-                mentions[entity.label].append((passage, entity))
-        chosen = [pair for own in mentions.values() for pair in own[:_MOST_EXAMPLES]]
-        retyper = retyping.fit_retyper(
-            self._mask_states(model, weights, chosen),
-            np.array([self.labels.index(entity.label) for _, entity in chosen]),
-            [self.subwords.encode(f" {name}") for name in self.names.values()],
-            jax.device_get(weights["vocabulary"]),
-        )
-        return {"retyper": retyper}
-
     def find(
         self,
         model: Encoder,
@@ -117,8 +94,8 @@ class SpanScheme(Scheme):
         members: Callable[[], Iterable[Params]],
         jobs: Sequence[tuple[Sentence, Order]],
     ) -> Iterator[tuple[int, list[Entity]]]:
-        for first in range(0, len(jobs), _PASSAGES_AT_A_TIME):
-            passages = [passage for passage, _ in jobs[first : first + _PASSAGES_AT_A_TIME]]
+        for first in range(0, len(jobs), PASSAGES_AT_A_TIME):
+            passages = [passage for passage, _ in jobs[first : first + PASSAGES_AT_A_TIME]]
             yield from enumerate(self._entities(model, members(), passages), first)
 
     def _entities(
@@ -128,59 +105,23 @@ class SpanScheme(Scheme):
         logits: list[list[np.ndarray]] = [[] for _ in passages]
         for member in members:
             retyper, weights = split(member, "^retyper")
-            for job, (every, *_) in read_tokens(model, weights, sources, _readings):
+            for job, (every, *_) in self._read(model, weights, sources):
                 logits[job].append(every[self._places(passages[job])])
 
         depth = self.task.layers
         touching = [self.labels.index(label) for label in self.task.touching]
         layers = [x for own in logits for x in np.split(np.mean(own, axis=0), depth, axis=1)]
         found = candidates(layers, touching)
-        if retyper:
-            owners = [passage for passage in passages for _ in range(depth)]
-            self._retype(model, weights, jax.device_get(retyper["retyper"]), owners, found)
+        owners = [passage for passage in passages for _ in range(depth)]
+        self._retype(model, weights, retyper, owners, found)
         for job, passage in enumerate(passages):
-            own = (joined(layer, touching) for layer in found[job * depth : (job + 1) * depth])
+            own = found[job * depth : (job + 1) * depth]
+            own = [joined(layer, touching, Candidate.through) for layer in own]
             yield list(dict.fromkeys(self._entity(passage, one) for layer in own for one in layer))
-
-    def _retype(
-        self,
-        model: Encoder,
-        weights: Params,
-        retyper: Params,
-        passages: Sequence[Sentence],
-        found: Sequence[list[Candidate]],
-    ) -> None:
-        """Adds the second opinion to the doubtful among each passage's candidates, in place."""
-        doubtful = [
-            (passage, own, at)
-            for passage, own in zip(passages, found, strict=True)
-            for at, one in enumerate(own)
-            if one.margin < _SURE_MARGIN
-        ]
-        if not doubtful:
-            return
-        mentions = [(passage, self._entity(passage, own[at])) for passage, own, at in doubtful]
-        opinions = retyping.opinions(retyper, self._mask_states(model, weights, mentions))
-        for (_, own, at), opinion in zip(doubtful, opinions, strict=True):
-            own[at] = replace(own[at], logits=own[at].logits + opinion)
-
-    def _mask_states(
-        self, model: Encoder, weights: Params, mentions: Sequence[tuple[Sentence, Entity]]
-    ) -> retyping.States:
-        questions = [retyping.question(*m, self.subwords, self.architecture) for m in mentions]
-        sources = [source for source, _ in questions]
-        states = np.zeros((len(mentions), self.architecture.width), np.float32)
-        for at, (_, every) in read_tokens(model, switched_off(weights), sources, _readings):
-            states[at] = every[questions[at][1]]
-        return states
 
     def _places(self, passage: Sentence) -> list[int]:
         """Of each word's first token in the source."""
         return [len(self.architecture.opening_tokens) + at for at in passage.word_edges[:-1]]
-
-    def _entity(self, passage: Sentence, one: Candidate) -> Entity:
-        edges = passage.word_edges
-        return Entity(edges[one.start], edges[one.end], self.labels[one.label], one.score)
 
 
 @dataclass(frozen=True)
@@ -195,11 +136,3 @@ class _LayerLogits:
         logits = tokens.tag_logits(network, batch, shape, dropout)
         layers = shape.target_packing(batch).pack(batch.target) // self.tag_count
         return logits + mask_bias(jnp.arange(logits.shape[1]) // self.tag_count == layers[:, None])
-
-
-def _readings(
-    network: Encoder, hidden: Float[Array, "tokens width"], *_: object
-) -> tuple[Array, ...]:
-    """For tags and for masks, so that both passes share their compilations."""
-    words = [network.words(hidden)] if "words" in network.variables["params"] else []
-    return network.tag_logits(hidden), *words
