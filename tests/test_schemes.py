@@ -12,7 +12,7 @@ import transformers as hf
 from oada_jax import Document, Entity, OadaError, Tagger
 from oada_jax.models.dropout import NO_DROPOUT
 from oada_jax.models.params import merge
-from oada_jax.models.slots import _fillings, new_slot_head
+from oada_jax.models.slots import _fillings, new_slot_head, pointing_nearby
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
 from oada_jax.recipes.single import fit
 from oada_jax.recipes.task import make_task
@@ -155,6 +155,19 @@ def test_a_run_of_entity_words_fills_only_its_first_prompt_and_to_its_end():
     assert np.flatnonzero(found.filled > 0).tolist() == [0, 3]
     for first, last in ((0, 1), (3, 5)):
         assert np.exp(found.last(first, first, last)) > 0.99
+
+
+@pytest.mark.parametrize("words_back, expected", [(0, [0, 1, 2, 3]), (1, [0, 0, 2, 3])])
+def test_prompts_that_all_prefer_one_word_are_held_near_their_own(words_back, expected):
+    weights = jax.tree.map(np.zeros_like, new_slot_head(1, labels=2, seed=0))
+    weights["slots"]["first"]["matrix"] += 20
+    words, is_word = np.float32([1, 0, 0, 0, 0])[:, None], np.arange(5) < 4
+
+    def firsts(own):
+        return _fillings(own["slots"], words, words, is_word).first.argmax(axis=1).tolist()[:4]
+
+    assert firsts(weights) == [0, 0, 0, 0]
+    assert firsts(pointing_nearby(weights, words_back)) == expected
 
 
 def test_slots_are_retyped_by_the_backbone_as_spans_are(tiny, tmp_path):

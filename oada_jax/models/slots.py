@@ -16,12 +16,13 @@ from oada_jax.models.attention import mask_bias
 from oada_jax.models.dropout import NO_DROPOUT, Dropout
 from oada_jax.models.encoder import Encoder
 from oada_jax.models.packing import Packing
-from oada_jax.models.params import Params
+from oada_jax.models.params import Params, add
 from oada_jax.models.places import tokens_and_places
 from oada_jax.models.stack import Pass
 
 _MATCH_WIDTH = 32
 _SURE = 10.0  # A logit, for what lies beyond the words.
+_IMPOSSIBLE = 1e3  # A logit, yet far from the mask of what is no word at all.
 # A first word's starting logits, by its offset from the prompt's: from -2 or less to 2 or more.
 _OFFSET_PRIOR = (0, 2, 6, 2, 0)
 
@@ -110,6 +111,13 @@ def _fillings(
         slot_types=linear("slot_type", masks),
         word_types=linear("word_type", words),
     )
+
+
+def pointing_nearby(weights: Params, words_back: int) -> Params:
+    """With which an entity starts at its prompt's word, or at most so many words before it."""
+    offsets = np.arange(len(_OFFSET_PRIOR)) - len(_OFFSET_PRIOR) // 2
+    bias = np.where((-words_back <= offsets) & (offsets <= 0), 0, -_IMPOSSIBLE)
+    return add(weights, {"slots": {"offset": {"bias": bias.astype(np.float32)}}})
 
 
 def new_slot_head(width: int, labels: int, seed: int) -> Params:

@@ -16,7 +16,7 @@ RECIPES: dict[str, dict[str, Any]] = {
 SUITING_SCHEME: dict[str, dict[str, Any]] = {
     # An entity raises the expected F1 only if its chance of being right is over half of that F1.
     "spans": {"perturb.shortest_cropped": 16, "predict.voting": "logits", "predict.threshold": 0.3},
-    "slots": {"train.head_speedup": 5.0, "predict.end_penalty": 1.0},
+    "slots": {"train.head_speedup": 5.0, "predict.end_penalty": 0.0},
     # `exact` would score each rival ordering with the whole stack, and a mask for each token.
     "unilm": {"oada.assignment": "hungarian"},
 }

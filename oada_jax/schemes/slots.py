@@ -19,7 +19,7 @@ from oada_jax.errors import OadaError
 from oada_jax.models.packing import Packing
 from oada_jax.models.params import Params, split
 from oada_jax.models.places import placed
-from oada_jax.models.slots import Fillings, SlotFiller, new_slot_head
+from oada_jax.models.slots import Fillings, SlotFiller, new_slot_head, pointing_nearby
 from oada_jax.preprocessing.orders import LEFT_TO_RIGHT, Order, rearrange
 from oada_jax.preprocessing.perturbations import Sentence
 from oada_jax.schemes.candidates import PASSAGES_AT_A_TIME, CandidateScheme
@@ -92,6 +92,9 @@ class SlotScheme(CandidateScheme):
         settings: PredictSettings,
     ) -> Iterator[tuple[int, list[Entity]]]:
         retyper, weights = split(weights, "^retyper")
+        if all(order == LEFT_TO_RIGHT for _, order in jobs):
+            # Type orders teach a prompt to point far off, and two would then hold one entity.
+            weights = pointing_nearby(weights, words_back=self.task.layers - 1)
         for first in range(0, len(jobs), PASSAGES_AT_A_TIME):
             some = jobs[first : first + PASSAGES_AT_A_TIME]
             passages, sources = [passage for passage, _ in some], [self.source(*j) for j in some]
