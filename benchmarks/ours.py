@@ -27,6 +27,14 @@ class Training:
         self.settings, self.shots = workload.settings, workload.shots()
         self.scheme, self.trainer = prepare(self.shots, self.settings, pretokenized=True)
 
+    def compile(self) -> None:
+        """Takes a step in each of the run's shapes, and goes back to the start."""
+        start = jax.tree.map(np.array, self.trainer.state)
+        for step in self.trainer.compiling_steps():
+            self.trainer.resume(jax.tree.map(np.array, start._replace(step=np.int32(step))))
+            self.trainer.update()
+        self.trainer.resume(start)
+
     def batches(self) -> Batches:
         return [self.trainer.schedules[0].examples(step) for step in range(self.trainer.steps)]
 

@@ -31,7 +31,9 @@ def train_race(
         batches, _ = ours.timed("batches")
         results: Results = {}
         for name, side in sides.items():
-            results[name] = {"warm_up_seconds": side.timed("train", batches[:WARM_UP_STEPS])[1]}
+            seconds = side.timed("compile")[1] if entrants[name][0] == "ours.Training" else 0
+            seconds += side.timed("train", batches[:WARM_UP_STEPS])[1]
+            results[name] = {"warm_up_seconds": seconds}
         turns: dict[str, list[tuple[int, float]]] = {name: [] for name in sides}
         for part in _parts(batches[WARM_UP_STEPS:], rounds):
             for name, side in sides.items():

@@ -24,9 +24,10 @@ small |= {{"train.steps": 2, "model.backbone": {backbone!r}, "augment.paraphrase
 out = Path({out!r})
 study = replace(study, shared=study.shared | small, splits=(1,), out=out, record=out / "runs.csv")
 """
+SMALL_LOSSES = "SENTENCE, UNILM['model.backbone'] = next(study.runs({{}})).gold[0], {bert!r}"
 # Each notebook's backbone, and what follows its cell of parameters.
 SMALL = {
-    "losses": ("t5", SMALL_STUDY + "SENTENCE = next(study.runs({{}})).gold[0]"),
+    "losses": ("t5", SMALL_STUDY + SMALL_LOSSES),
     "orders": ("t5", SMALL_STUDY + "PARSES, SENTENCES, VOTES = {parses!r}, 2, 2"),
     "paraphrases": ("bert", SMALL_STUDY + "COPIES, MEMBERS = (0, 1), 2"),
     "quick_start": ("bert", "OPTIONS |= {{'backbone': {backbone!r}, 'steps': 2}}"),
@@ -54,7 +55,8 @@ def out(tmp_path_factory):
 def test_a_notebook_runs_and_draws_the_plots_that_it_was_committed_with(name, tiny, programs, out):
     notebook, (kind, code) = nbformat.read(FOLDER / f"{name}.ipynb", 4), SMALL[name]
     committed = plots(notebook)
-    paths = {"backbone": tiny(kind), "t5": tiny("t5"), "out": out, "parses": out / "parses.conllu"}
+    paths = {"backbone": tiny(kind), "t5": tiny("t5"), "bert": tiny("bert")}
+    paths |= {"out": out, "parses": out / "parses.conllu"}
     (parameters,) = (c for c in notebook.cells if "parameters" in c.metadata.get("tags", ()))
     parameters.source += "\n" + code.format(**{key: str(path) for key, path in paths.items()})
     client = NotebookClient(notebook, resources={"metadata": {"path": FOLDER}})

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from benchmarks.pytorch_peer import add_adapters
-from oada_jax import OadaError
+from oada_jax import Document, OadaError
 from oada_jax.data.corpora import find_corpus
 from oada_jax.evaluation.scores import score
 from oada_jax.models.adapters import new_adapters
@@ -16,9 +16,11 @@ from oada_jax.models.pretrained import load_backbone
 from oada_jax.recipes.schedules import make_schedules, training_orders
 from oada_jax.recipes.single import fit
 from oada_jax.settings import Settings
+from oada_jax.training import widths
 from oada_jax.training.batches import Pair
 from oada_jax.training.schedule import Schedule
 from oada_jax.training.step import learning_rate_share
+from oada_jax.training.tokens import TokenCriterion
 from oada_jax.training.trainer import Trainer
 from tests.tiny import UNPERTURBED, brute_force_nll, scheme_for, torch_model
 
@@ -113,6 +115,31 @@ def test_updates_follow_pytorchs_adamw_with_clipping(tiny, rank, accumulation):
         for group in optimizer.param_groups:
             group["lr"] = 0.01 * (4 - step) / 4
         optimizer.step()
+
+
+def test_steps_without_the_outlier_are_narrow_only_in_a_run_that_repays_a_compilation():
+    longest = np.tile([[40, 20]] * 9 + [[120, 100]], (100, 1))
+    assert widths.narrow_steps(longest, rows=8).tolist() == ([True] * 9 + [False]) * 100
+    assert not widths.narrow_steps(longest[:100], rows=8).any()
+    assert not widths.narrow_steps(np.full((10_000, 2), 120), rows=8).any()
+
+
+def test_a_narrower_shape_changes_no_loss(tiny, monkeypatch):
+    model = {"backbone": str(tiny("bert")), "dropout": 0.0, "dtype": "float32"}
+    settings = Settings.from_dict({"model": model, "train": {"steps": 12}, **UNPERTURBED})
+    documents = [*DEMO, Document("Nothing to report " * 20)]
+    widths_seen, make = [], TokenCriterion.batch
+
+    def spied(criterion, examples):
+        widths_seen.append(criterion.shape.source)
+        return make(criterion, examples)
+
+    monkeypatch.setattr(TokenCriterion, "batch", spied)
+    expected = fit(documents, settings)[1].losses
+    assert len(set(widths_seen)) == 1
+    monkeypatch.setattr(widths, "_CELLS_OF_A_COMPILATION", 0)
+    assert fit(documents, settings)[1].losses == pytest.approx(expected, rel=1e-4)
+    assert len(set(widths_seen)) == 2
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc")

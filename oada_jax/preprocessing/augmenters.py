@@ -16,6 +16,8 @@ from oada_jax.preprocessing.editing import sentences
 from oada_jax.preprocessing.orders import instruction, rearrange, type_orders
 from oada_jax.settings import AUGMENTERS, AugmentSettings
 
+MOST_TUNING_STEPS = 500  # Of an augmenter's own model, which would otherwise outlast the tagger's.
+
 
 @dataclass(frozen=True)
 class Job:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from oada_jax.document import Document
-from oada_jax.preprocessing.augmenters import Job
+from oada_jax.preprocessing.augmenters import MOST_TUNING_STEPS, Job
 from oada_jax.preprocessing.editing import joined
 from oada_jax.preprocessing.gazetteer import Gazetteer, carry_entities
 from oada_jax.preprocessing.generation import generate, load_generator, tokens_of
@@ -38,7 +38,9 @@ def regenerate_contexts(originals: Sequence[Document], job: Job) -> Iterator[lis
     if not usable:
         return iter(variants)
     settings = Settings(seed=job.seed, train=TrainSettings(learning_rate=2e-3))
-    tuned, _ = fine_tune(backbone, text_logits, example, len(usable), settings)
+    tuned, _ = fine_tune(
+        backbone, text_logits, example, len(usable), settings, most_steps=MOST_TUNING_STEPS
+    )
 
     random, gazetteer = np.random.default_rng([job.seed, 10]), Gazetteer(originals)
     owners = [number for number in usable for _ in range(_LISTS_PER_VARIANT * job.wanted)]

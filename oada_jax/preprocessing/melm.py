@@ -18,7 +18,7 @@ from oada_jax.document import Document
 from oada_jax.errors import OadaError
 from oada_jax.models.encoder import Encoder
 from oada_jax.models.pretrained import Backbone, load_backbone
-from oada_jax.preprocessing.augmenters import Job
+from oada_jax.preprocessing.augmenters import MOST_TUNING_STEPS, Job
 from oada_jax.preprocessing.editing import with_words
 from oada_jax.settings import Settings, TrainSettings
 from oada_jax.training.tokens import TokenExample, word_logits
@@ -53,6 +53,7 @@ def regenerate_entities(originals: Sequence[Document], job: Job) -> Iterator[lis
         lambda index, random: _masked(labelled[usable[index]], mask, _TRAINING_RATE, random),
         len(usable),
         Settings(seed=job.seed, train=_TRAINING),
+        most_steps=MOST_TUNING_STEPS,
     )[0]
     random = np.random.default_rng([job.seed, 9])
     owners = [number for number in usable for _ in range(job.wanted)]

@@ -1,4 +1,4 @@
-"""Input-output pairs as arrays of one shape for a whole run, so that the step compiles once."""
+"""Input-output pairs as arrays of one shape for many steps, so that they share a compilation."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass

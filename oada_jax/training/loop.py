@@ -29,6 +29,7 @@ def train(trainer: Trainer, workdir: Path | None = None) -> TrainReport:
     started = time.perf_counter()
     journal, seconds = Journal(trainer, workdir), []
     recording = time.perf_counter() - started
+    compiling = [step - trainer.done for step in trainer.compiling_steps()]
     with (
         deferred_stop() as request,
         closing(journal),
@@ -58,7 +59,7 @@ def train(trainer: Trainer, workdir: Path | None = None) -> TrainReport:
     # pmap keeps every step that it has compiled, each in thousands of memory maps on a CPU. After
     # some twenty runs in one process, Linux would refuse more, and the compiler would abort.
     jax.clear_caches()
-    if seconds[1:]:
-        rate = trainer.settings.train.batch_size / np.mean(seconds[1:]).item()
+    if len(steady := np.delete(seconds, compiling)):
+        rate = trainer.settings.train.batch_size / steady.mean().item()
         timings |= {"first_step_seconds": seconds[0], "pairs_per_second": rate}
     return TrainReport(journal.losses, journal.members, journal.resumed_from, timings)

@@ -17,7 +17,7 @@ class Schedule:
     """Visits every passage once an epoch, and under each of its variants (orders) in turn.
 
     The examples of a block of steps are dealt into batches of nearly equal size in tokens, so that
-    the one compiled shape is nearly full at every step.
+    a compiled shape is nearly full at every step.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The optimiser, and the one compiled training step."""
+"""The optimiser, and the compiled training step."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple

@@ -21,6 +21,7 @@ def fine_tune(
     count: int,
     settings: Settings,
     workdir: Path | None = None,
+    most_steps: int | None = None,
 ) -> tuple[Backbone, TrainReport]:
     """`make_example` is called anew at each visit to one of the `count` examples."""
     schedule = Schedule(
@@ -32,6 +33,7 @@ def fine_tune(
     )
     criterion = TokenCriterion(backbone.model.clone(remat=settings.train.remat), logits)
     steps = settings.train.steps_for(count)
+    steps = min(steps, most_steps or steps)
     trainer = Trainer(criterion, backbone.params, [schedule], settings, steps)
     report = train(trainer, workdir)
     return backbone._replace(params=trainer.params), report
