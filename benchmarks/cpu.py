@@ -31,6 +31,7 @@ from benchmarks.races import (
     sampling_race,
     table,
     train_race,
+    train_untimed,
 )
 from benchmarks.workloads import Workload
 from oada_jax.preprocessing.paraphrases import FLAN_PROMPT
@@ -104,7 +105,7 @@ def other_scheme(config: str, scratch: Path) -> Section:
 def student(scratch: Path) -> Section:
     """Beside CTranslate2 with bart-base, whose answers are as long as a trained model's."""
     workload = CONLL.but(SAMPLED)
-    train_race({OURS: ours_training(workload)}, rounds=1, save_to=scratch)
+    train_untimed(workload, scratch)
     with Side("ctranslate2_peer.Converter") as converter:
         converter.timed("convert", scratch)
     command = ["main.py", "--config=configs/recipe_best.py", f"--workdir={scratch / 'best'}"]
@@ -172,7 +173,7 @@ def headline(scratch: Path) -> Section:
 def scaling(scratch: Path) -> Section:
     """Ten times the sentences."""
     workload = CONLL.but({"data.evaluate_on": "dev"})
-    train_race({OURS: ours_training(workload)}, rounds=1, save_to=scratch)
+    train_untimed(workload, scratch)
     texts = [document.text for document in workload.gold()]
     sizes = {"a tenth": texts[::10], "all": texts}
     with Side("ours.Prediction", scratch) as side:

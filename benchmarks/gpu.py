@@ -19,7 +19,16 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.processes import Side
-from benchmarks.races import OURS, Results, lead, ours_training, predict_race, table, train_race
+from benchmarks.races import (
+    OURS,
+    Results,
+    lead,
+    ours_training,
+    predict_race,
+    table,
+    train_race,
+    train_untimed,
+)
 from benchmarks.workloads import Workload
 from oada_jax.evaluation.scores import score
 
@@ -56,7 +65,7 @@ def train(workload: Workload, _: Path) -> Results:
 
 
 def predict(workload: Workload, scratch: Path) -> Results:
-    train_race({OURS: ours_training(workload)}, rounds=1, save_to=scratch)
+    train_untimed(workload, scratch)
     entrants = {OURS: ("ours.Prediction", scratch)} | {
         f"generate, batches of {size}": ("pytorch_peer.exported", scratch, "bfloat16", size)
         for size in GENERATE_BATCH_SIZES

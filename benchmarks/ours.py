@@ -42,6 +42,10 @@ class Training:
         """As many next steps as there are batches. It makes them again, as it would in a run."""
         return [self.trainer.update()["loss"] for _ in batches]
 
+    def finish(self) -> None:
+        while self.trainer.done < self.trainer.total_steps:
+            self.trainer.update()
+
     def operations_per_pair(self) -> float:
         passes = 2 if self.settings.train.rank else 3  # Fixed weights need no gradient.
         pairs = [pair for batch in self.batches() for pair in batch]

@@ -47,6 +47,12 @@ def train_race(
     return results
 
 
+def train_untimed(workload: Workload, save_to: Path) -> None:
+    with Side(*ours_training(workload)) as side:
+        side.timed("finish")
+        side.timed("save", save_to)
+
+
 def predict_race(
     entrants: Entrants, gold: Sequence[Document], *, rounds: int, shared_out: Sequence[str] = ()
 ) -> Results:
