@@ -305,3 +305,9 @@ def test_recipes_suit_the_backbone_and_mistakes_are_named(tiny, tmp_path):
         Tagger.fit(FLAT, unlabelled="inbox.txt")
     with pytest.raises(OadaError, match="span or word"):
         single.fit(FLAT, settings(tiny, model_scheme="tags"))
+
+
+def test_a_model_that_has_not_learned_keeps_a_chosen_threshold(tiny):
+    chosen = settings(tiny, train_steps=2, predict_threshold=0.9)
+    with pytest.warns(OadaWarning, match="has not learned"):
+        assert single.fit(FLAT, chosen)[0].settings.threshold == 0.9

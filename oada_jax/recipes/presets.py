@@ -13,9 +13,14 @@ RECIPES: dict[str, dict[str, Any]] = {
     "balanced": {},
     "best": {"train.members": 3},
 }
+# An entity raises the expected F1 only if its chance of being right is over half of that F1.
+RECIPE_THRESHOLD = 0.3
 SUITING_SCHEME: dict[str, dict[str, Any]] = {
-    # An entity raises the expected F1 only if its chance of being right is over half of that F1.
-    "spans": {"perturb.shortest_cropped": 16, "predict.voting": "logits", "predict.threshold": 0.3},
+    "spans": {
+        "perturb.shortest_cropped": 16,
+        "predict.voting": "logits",
+        "predict.threshold": RECIPE_THRESHOLD,
+    },
     "slots": {"train.head_speedup": 5.0, "predict.end_penalty": 0.0},
     # `exact` would score each rival ordering with the whole stack, and a mask for each token.
     "unilm": {"oada.assignment": "hungarian"},

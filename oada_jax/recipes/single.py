@@ -18,6 +18,7 @@ from oada_jax.models.params import Params, merge
 from oada_jax.preprocessing.augmenters import Job, draw
 from oada_jax.preprocessing.dependencies import by_depth, read_parses
 from oada_jax.recipes.augmentation import augmented
+from oada_jax.recipes.presets import RECIPE_THRESHOLD
 from oada_jax.recipes.schedules import make_schedules, surest_orders, training_orders
 from oada_jax.recipes.task import make_task
 from oada_jax.schemes.candidates import CandidateScheme
@@ -70,7 +71,10 @@ def final_params(
 
 
 def _suited(settings: PredictSettings, last_losses: Sequence[float]) -> PredictSettings:
-    """A model that has not fitted its lessons doubts its right entities too, so it keeps all."""
+    """A model that has not fitted its lessons doubts its right entities too, so it keeps all.
+
+    A threshold other than the recipes' is the user's choice, and stays.
+    """
     if not (settings.threshold and last_losses and fmean(last_losses) > _FITTED_LOSS):
         return settings
     warnings.warn(
@@ -79,7 +83,7 @@ def _suited(settings: PredictSettings, last_losses: Sequence[float]) -> PredictS
         OadaWarning,
         stacklevel=3,
     )
-    return replace(settings, threshold=0.0)
+    return replace(settings, threshold=0.0) if settings.threshold == RECIPE_THRESHOLD else settings
 
 
 def prepare(
