@@ -58,7 +58,7 @@ def sample(
 ) -> Iterator[tuple[int, list[Tokens | None]]]:
     """Each source's index and samples, without the end token. None is one that did not end."""
     waiting = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
-    cache = model.empty_cache(1, _FIRST_ROOM)
+    weights = jax.device_put(weights)  # Or every step would copy the tables from the host.
     while waiting:
         length = length_bucket(len(sources[waiting[0]]))
         rows = max(1, _SOURCE_CELLS // length)
@@ -66,17 +66,18 @@ def sample(
         own = [*(sources[index] for index in group), *[()] * (rows - len(group))]
         memory = _encode(model, weights, padded(own, length), lengths_of(own))
         draws = [uniforms(seed, index, count, sources[index]) for index in group]
-        samples, cache = _grow(model, weights, memory, cache, draws)
-        yield from zip(group, samples, strict=True)
+        yield from zip(group, _grow(model, weights, memory, draws), strict=True)
 
 
 def _grow(
-    model: Seq2Seq, weights: Params, memory: Memory, cache: Cache, draws: Sequence[np.ndarray]
-) -> tuple[list[list[Tokens | None]], Cache]:
+    model: Seq2Seq, weights: Params, memory: Memory, draws: Sequence[np.ndarray]
+) -> list[list[Tokens | None]]:
     """Deepest first, so that finished branches give their slots back."""
     samples: list[list[Tokens | None]] = [[None] * len(own) for own in draws]
     pending = [_Node(source, (), np.arange(len(own)), ()) for source, own in enumerate(draws)]
-    key_positions: HostArray = np.zeros(cache[0].values.shape[2], np.int32)
+    # Small again for each group, since a step reads all of the cache's room.
+    cache = model.empty_cache(1, _FIRST_ROOM)
+    key_positions: HostArray = np.zeros(_FIRST_ROOM, np.int32)
     while pending:
         taken = {slot for node in pending for slot in node.ancestors}
         if len(taken) + _FED > len(key_positions):
@@ -98,7 +99,7 @@ def _grow(
                 elif depth + 1 < own.shape[1]:
                     written, ancestors = (*node.written, token), (*node.ancestors, slot)
                     pending.append(_Node(node.source, written, followers, ancestors))
-    return samples, cache
+    return samples
 
 
 def _arrays(fed: Sequence[_Node], slots: list[int], key_positions: HostArray, start: int) -> _Step:
