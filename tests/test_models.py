@@ -166,6 +166,21 @@ def test_dropout_masks_are_unbiased_and_independent():
     assert np.abs(correlations - np.eye(7)).max() < 0.01
 
 
+def test_nested_dropout_streams_chain_no_hashes():
+    """A chain of them can keep LLVM's vectoriser busy for over ten minutes."""
+
+    def shifts(depth):
+        def masked(seed):
+            dropout = Dropout(0.1, seed)
+            for level in range(depth):
+                dropout = dropout.fold_in(jnp.int32(level))
+            return dropout(jnp.ones(4), "place")
+
+        return str(jax.make_jaxpr(masked)(jnp.uint32(0))).count("shift_right")
+
+    assert shifts(5) == shifts(0) > 0
+
+
 def test_sharded_bfloat16_checkpoints_load(tiny, tmp_path):
     torch_model(tiny("flan")).bfloat16().save_pretrained(tmp_path, max_shard_size="1MB")
     assert len(list(tmp_path.glob("*.safetensors"))) > 1

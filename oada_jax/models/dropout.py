@@ -26,14 +26,16 @@ class Dropout:
         if self.rate == 0:
             return x
         counter = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape)
-        bits = _scramble(counter * _GOLDEN + self.fold_in(place).seed)
+        bits = _scramble(counter * _GOLDEN + _scramble(self.fold_in(place).seed))
         return jnp.where(bits >= jnp.uint32(self.rate * 2**32), x / (1 - self.rate), 0)
 
     def fold_in(self, name: str | Array) -> "Dropout":
-        """An independent stream."""
+        """An independent stream.
+
+        It is scrambled only where it is used: LLVM takes exponential time over chained hashes.
+        """
         salt = zlib.crc32(name.encode()) if isinstance(name, str) else name
-        mixed = _scramble(jnp.uint32(self.seed) + _GOLDEN)  # The hash would leave a seed of 0 at 0.
-        return replace(self, seed=_scramble(mixed + jnp.uint32(salt)))
+        return replace(self, seed=(jnp.uint32(self.seed) + 1) * _GOLDEN + jnp.uint32(salt))
 
 
 def _scramble(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
