@@ -18,7 +18,7 @@ from oada_jax.settings import Settings, TrainSettings
 from oada_jax.training.tokens import TokenExample, text_logits
 from oada_jax.training.tuning import fine_tune
 
-_LISTS_PER_VARIANT, _SAMPLES = 2, 8
+_ATTEMPTS, _SAMPLES = 2, 8  # Lists for a variant, and samples for a list.
 
 
 def regenerate_contexts(originals: Sequence[Document], job: Job) -> Iterator[list[Document]]:
@@ -43,13 +43,17 @@ def regenerate_contexts(originals: Sequence[Document], job: Job) -> Iterator[lis
     )
 
     random, gazetteer = np.random.default_rng([job.seed, 10]), Gazetteer(originals)
-    owners = [number for number in usable for _ in range(_LISTS_PER_VARIANT * job.wanted)]
-    lists = [_changed(Mentions.of(originals[owner]), mentions, random) for owner in owners]
-    texts = generate(tuned, list(map(prompt, lists)), count=_SAMPLES, seed=job.seed, title="entda")
-    for owner, listed, own in zip(owners, lists, texts, strict=True):
-        wanted = joined(part for mention in listed for part in (mention, Document(" ; ")))
-        carried = (carry_entities(wanted, text) for text in own)
-        variants[owner] += [v for v in carried if v and not gazetteer.has_others(v)][:1]
+    for _ in range(_ATTEMPTS):
+        owners = [number for number in usable for _ in range(job.wanted - len(variants[number]))]
+        if not owners:
+            break
+        lists = [_changed(Mentions.of(originals[owner]), mentions, random) for owner in owners]
+        prompts = list(map(prompt, lists))
+        texts = generate(tuned, prompts, count=_SAMPLES, seed=job.seed, title="entda")
+        for owner, listed, own in zip(owners, lists, texts, strict=True):
+            wanted = joined(part for mention in listed for part in (mention, Document(" ; ")))
+            carried = (carry_entities(wanted, text) for text in own)
+            variants[owner] += [v for v in carried if v and not gazetteer.has_others(v)][:1]
     return iter(variants)
 
 
