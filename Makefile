@@ -47,10 +47,16 @@ augmentation: install
 		--vary data.evaluate_size 400 --vary train.steps 64 --vary oada.assignment hungarian \
 		--vary augment.methods '' tokens entities paraphrase melm entda \
 		--into docs/augmentation.md augmenters
+	$(SWEEP) configs/conll_10percent.py --vary oada.augmentation False \
+		--vary augment.methods '' tokens entities melm entda
+	$(SWEEP) configs/conll_10percent.py --vary oada.augmentation True --vary augment.methods '' entda
 
+SCHEMES := configs/conll_5shot_pointer.py configs/conll_5shot_unilm.py configs/conll_5shot_slots.py
 schemes: install
-	$(SWEEP) configs/conll_5shot_pointer.py --vary data.evaluate_size 700 \
+	$(SWEEP) $(SCHEMES) --vary data.evaluate_size 700 \
 		--vary oada.augmentation True False $(SPLITS) --into docs/schemes.md conll
+	$(SWEEP) $(SCHEMES) --vary data.evaluate_size 300 --vary data.corpus mit_movie genia \
+		--into docs/schemes.md others
 	$(SWEEP) configs/mit_movie_icl.py --vary data.evaluate_size 50 --vary data.k 1 2 3 \
 		--vary model.backbone google/flan-t5-small google/flan-t5-base \
 		--vary oada.augmentation False True --into docs/in-context.md icl
