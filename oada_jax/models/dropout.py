@@ -26,7 +26,7 @@ class Dropout:
         if self.rate == 0:
             return x
         counter = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape)
-        bits = _scramble(counter * _GOLDEN + _scramble(self.fold_in(place).seed))
+        bits = _scramble(counter * _GOLDEN + _scramble(jnp.uint32(self.fold_in(place).seed)))
         return jnp.where(bits >= jnp.uint32(self.rate * 2**32), x / (1 - self.rate), 0)
 
     def fold_in(self, name: str | Array) -> "Dropout":
