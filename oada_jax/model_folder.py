@@ -21,7 +21,7 @@ from oada_jax.schemes.registry import SCHEMES
 from oada_jax.schemes.scheme import Scheme, Task
 from oada_jax.settings import PredictSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FILES = ["tagger.json", "tokenizer.json", "weights.safetensors", "members/*"]
 _CARD = """\
 ---
@@ -102,6 +102,8 @@ def read_model(folder: Path) -> SavedModel:
             Architecture(**shape | {"opening_tokens": tuple(shape["opening_tokens"])}),
         )
         params, predict = read_params(folder / "weights.safetensors"), description["predict"]
+        if description["format_version"] == 1 and "retyper" in params:  # It had one question.
+            params["retyper"] = {"is_a": params["retyper"]}
         history = description.get("history", {})
         return SavedModel(params, scheme, PredictSettings(**predict), history, members)
     except (OSError, ValueError, KeyError, TypeError) as error:

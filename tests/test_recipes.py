@@ -117,24 +117,55 @@ def test_a_second_opinion_gets_only_the_weight_that_it_earns():
     assert sway(telling, [[1], [2], [0]])[1] == 0
 
 
-def test_retyping_asks_the_backbone_as_pytorch_has_it_and_can_change_a_label(tiny, tagger):
-    scheme = tagger.scheme
-    (passage,) = scheme.passages(FLAT[2])
-    weights = split(tagger.params, "^retyper")[1]
-    (state,) = scheme._mask_states(tagger.model, weights, [(passage, passage.entities[0])])
+@pytest.mark.parametrize(
+    "name,lesson,question",
+    [
+        ("is_a", "To [New York|place] with Zoë", " To New York with Zoë. New York is a<mask>."),
+        ("is_a", "in [new york|place]?", " in New York? New York is a<mask>."),
+        ("title", "by [o'neil's son|person] now", " by the<mask> O'neil's Son now"),
+        (
+            "title",
+            "a b c d e f g [NATO|place] h i j k l m n",
+            " b c d e f g the<mask> NATO h i j k l m",
+        ),
+    ],
+)
+def test_retyping_asks_the_backbone_as_pytorch_has_it(tiny, tagger, name, lesson, question):
+    (passage,) = tagger.scheme.passages(marked(lesson))
+    weights, mentions = split(tagger.params, "^retyper")[1], [(passage, passage.entities[0])]
+    (state,) = tagger.scheme._ask(tagger.model, weights, retyping.QUESTIONS, mentions)[name]
     tokenizer = hf.AutoTokenizer.from_pretrained(tiny("roberta"))
-    inputs = tokenizer(" To New York with Zoë. New York is a<mask>.", return_tensors="pt")
+    inputs = tokenizer(question, return_tensors="pt")
     with torch.no_grad():
-        logits = hf.AutoModelForMaskedLM.from_pretrained(tiny("roberta"))(**inputs).logits[0, -3]
+        logits = hf.AutoModelForMaskedLM.from_pretrained(tiny("roberta"))(**inputs).logits
+    (expected,) = logits[inputs.input_ids == tokenizer.mask_token_id]
     table = tagger.params["vocabulary"]
-    np.testing.assert_allclose(table["embedding"] @ state + table["bias"], logits, atol=1e-3)
+    np.testing.assert_allclose(table["embedding"] @ state + table["bias"], expected, atol=1e-3)
 
-    # With no opinion of its own about labels, the tagger leaves them to the retyper.
+
+def without_views_on_labels(tagger):
     head = jax.tree.map(lambda x: x[[0, 1, 2, 1, 2]], tagger.params["tags"])
-    for bias, label in (([50, 0], "person"), ([0, 50], "place")):
-        params = merge(tagger.params, {"tags": head, "retyper": {"bias": np.float32(bias)}})
-        found = Tagger(tagger.model, params, scheme, tagger.settings).predict(FLAT[2].text)
-        assert {entity.label for entity in found.entities} == {label}
+    return merge(tagger.params, {"tags": head})
+
+
+@pytest.mark.parametrize("question", retyping.QUESTIONS)
+@pytest.mark.parametrize("bias,label", [([50, 0], "person"), ([0, 50], "place")])
+def test_each_question_can_change_a_label(tagger, question, bias, label):
+    biased = {"retyper": {question: {"bias": np.float32(bias)}}}
+    params = merge(without_views_on_labels(tagger), biased)
+    found = Tagger(tagger.model, params, tagger.scheme, tagger.settings).predict(FLAT[2].text)
+    assert {entity.label for entity in found.entities} == {label}
+
+
+@pytest.mark.parametrize("bias,label", [([50, 0], "person"), ([0, 50], "place")])
+def test_a_folder_of_format_1_is_retyped_by_its_one_question(tagger, tmp_path, bias, label):
+    retyper = tagger.params["retyper"]["is_a"] | {"bias": np.float32(bias)}
+    params = without_views_on_labels(tagger) | {"retyper": retyper}
+    Tagger(tagger.model, params, tagger.scheme, tagger.settings).save(tmp_path)
+    description = json.loads((tmp_path / "tagger.json").read_text()) | {"format_version": 1}
+    (tmp_path / "tagger.json").write_text(json.dumps(description))
+    found = Tagger.load(tmp_path).predict(FLAT[2].text)
+    assert {entity.label for entity in found.entities} == {label}
 
 
 def test_it_returns_what_it_memorised_and_tags_any_text(tagger, awkward):
@@ -183,15 +214,22 @@ def test_every_entity_of_awkward_documents_has_its_place_in_a_layer(tagger, awkw
         assert sum(map(len, in_layers(passage.entities))) == len(passage.entities)
 
 
-def test_sparse_and_inner_layers_start_out_mostly_outside(tagger):
+def test_a_new_head_is_as_often_outside_as_the_text_and_inner_layers_more(tagger):
     def outside(documents):
         old = tagger.scheme
         scheme = SpanScheme(make_task(documents, Settings()), old.subwords, old.architecture)
         biases = scheme.new_head(seed=0)["tags"]["bias"].reshape(-1, scheme.tag_count)
         return jax.nn.softmax(biases)[:, 0].tolist()
 
-    assert outside([marked("[ab|x]" + " c" * 49)]) == pytest.approx([0.98])
-    assert outside([marked("[a [b|x]|x] c")]) == pytest.approx([1 / 3, 0.93])
+    many_labels = [marked(f"[abc|x{number}] d") for number in range(40)]
+    for documents, expected in (
+        ([marked("[ab|x]" + " c" * 49)], [0.98]),
+        ([marked("[a [b|x]|x] c")], [0.4, 0.93]),
+        ([marked("[a|x] [b|x] c")], [0.6]),
+        ([marked("[all|x]")], [0.1]),
+        (many_labels, [0.4]),
+    ):
+        assert outside(documents) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_student_is_smaller_and_learns_its_teachers_labels(tiny, tmp_path, monkeypatch):

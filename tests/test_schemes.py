@@ -176,10 +176,10 @@ def test_slots_are_retyped_by_the_backbone_as_spans_are(tiny, tmp_path):
         return fit(LESSONS, Settings.from_dict({"model": model, "train": {"steps": 1}}))[0]
 
     slots, spans = trained("slots"), trained("spans")
-    centres = (own.params["retyper"]["centre"] for own in (slots, spans))
+    centres = (own.params["retyper"]["title"]["centre"] for own in (slots, spans))
     np.testing.assert_allclose(*centres, atol=1e-4)
     for bias, label in (([50, 0], "person"), ([0, 50], "place")):
-        slots.params["retyper"]["bias"] = np.float32(bias)
+        slots.params["retyper"]["title"]["bias"] = np.float32(bias)
         slots.save(tmp_path / label)
         found = Tagger.load(tmp_path / label).predict(LESSONS[0].text, end_penalty=100)
         assert {entity.label for entity in found.entities} == {label}

@@ -1,7 +1,7 @@
 """What the `spans` and `slots` schemes share: an encoder's candidates, which may be retyped."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -40,12 +40,13 @@ class CandidateScheme(Scheme):
             for entity in passage.entities:
                 mentions[entity.label].append((passage, entity))
         chosen = [pair for own in mentions.values() for pair in own[:_MOST_EXAMPLES]]
-        retyper = retyping.fit_retyper(
-            self._mask_states(model, weights, chosen),
-            np.array([self.labels.index(entity.label) for _, entity in chosen]),
-            [self.subwords.encode(f" {name}") for name in self.names.values()],
-            jax.device_get(weights["vocabulary"]),
-        )
+        labels = np.array([self.labels.index(entity.label) for _, entity in chosen])
+        names = [self.subwords.encode(f" {name}") for name in self.names.values()]
+        vocabulary = jax.device_get(weights["vocabulary"])
+        retyper = {
+            question: retyping.fit_retyper(states, labels, names, vocabulary)
+            for question, states in self._ask(model, weights, retyping.QUESTIONS, chosen).items()
+        }
         return {"retyper": retyper}
 
     def _read(
@@ -71,20 +72,30 @@ class CandidateScheme(Scheme):
         if not doubtful:
             return
         mentions = [(passage, self._entity(passage, own[at])) for passage, own, at in doubtful]
-        states = self._mask_states(model, weights, mentions)
-        opinions = retyping.opinions(jax.device_get(retyper["retyper"]), states)
+        fitted = jax.device_get(retyper["retyper"])
+        answers = self._ask(model, weights, fitted, mentions).items()
+        opinions = np.sum([retyping.opinions(fitted[name], own) for name, own in answers], axis=0)
         for (_, own, at), opinion in zip(doubtful, opinions, strict=True):
             own[at] = replace(own[at], logits=own[at].logits + opinion)
 
-    def _mask_states(
-        self, model: Encoder, weights: Params, mentions: Sequence[tuple[Sentence, Entity]]
-    ) -> retyping.States:
-        questions = [retyping.question(*m, self.subwords, self.architecture) for m in mentions]
+    def _ask(
+        self,
+        model: Encoder,
+        weights: Params,
+        names: Collection[str],
+        mentions: Sequence[tuple[Sentence, Entity]],
+    ) -> dict[str, retyping.States]:
+        """The backbone's states at the mask of each named question."""
+        questions = [
+            retyping.question(name, *mention, self.subwords, self.architecture)
+            for name in names
+            for mention in mentions
+        ]
         sources = [source for source, _ in questions]
-        states = np.zeros((len(mentions), self.architecture.width), np.float32)
+        states = np.zeros((len(questions), self.architecture.width), np.float32)
         for at, (*_, words) in self._read(model, switched_off(weights), sources):
             states[at] = words[questions[at][1]]
-        return states
+        return dict(zip(names, np.split(states, len(names)), strict=True))
 
     def _entity(self, passage: Sentence, one: Candidate) -> Entity:
         edges = passage.word_edges

@@ -1,13 +1,15 @@
 """A second opinion on an entity's label, from the backbone as it was pretrained.
 
 Fine-tuning on a few examples learns where entities are much sooner than what they are. So the
-backbone also reads "SENTENCE. MENTION is a <mask>.", and its state at the mask gives two opinions:
-a ridge regression from the labelled mentions' states, and the logits of the labels' names. Each
-gets the weight that best predicts the labelled mentions, each held out in turn.
+backbone also reads two questions with a mask where the mention's kind would stand. Its state at a
+mask gives two opinions: a ridge regression from the labelled mentions' states, and the logits of
+the labels' names. Each gets the weight that best predicts the labelled mentions, each held out in
+turn.
 """
 
 from collections.abc import Sequence
 from itertools import product
+from string import capwords
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -20,24 +22,45 @@ from oada_jax.preprocessing.perturbations import Sentence
 
 States = Float[np.ndarray, "mentions width"]
 Logits = Float[np.ndarray, "mentions labels"]
+Tokens = tuple[int, ...]
 
-_CONTEXT_TOKENS = 24  # On each side of the mention.
+# On each side of the mention. More context is slower, and distracts from the mention.
+_IS_A_CONTEXT, _TITLE_CONTEXT = 12, 6
 _RIDGE = 0.2
 # The weights to try, as multiples of those that have a prior cost of one.
 _RIDGE_WEIGHT, _NAME_WEIGHT = 10.0, 1.0
 _MULTIPLES = list(product(np.arange(0, 2.5, 0.1), np.arange(0, 1, 0.05)))
 
 
-def question(
-    passage: Sentence, entity: Entity, subwords: Subwords, shape: Architecture
-) -> tuple[list[int], int]:
-    """Its tokens, and the mask's place among them."""
-    tokens, stop = passage.tokens, subwords.encode(".")
-    context = tokens[max(0, entity.start - _CONTEXT_TOKENS) : entity.end + _CONTEXT_TOKENS]
+def _is_a(before: Tokens, mention: Tokens, after: Tokens, subwords: Subwords) -> tuple[Tokens, ...]:
+    """As in "a film by Ang Lee. Ang Lee is a <mask>."."""
+    context, stop = before[-_IS_A_CONTEXT:] + mention + after[:_IS_A_CONTEXT], subwords.encode(".")
     if subwords.tokenizer.decode(context[-1:]).strip() not in (".", "?", "!"):
         context += stop
-    words = context + tokens[entity.start : entity.end] + subwords.encode(" is a")
-    return shape.framed([*words, shape.mask_token, *stop]), len(shape.opening_tokens) + len(words)
+    return context + mention + subwords.encode(" is a"), stop
+
+
+def _title(
+    before: Tokens, mention: Tokens, after: Tokens, subwords: Subwords
+) -> tuple[Tokens, ...]:
+    """As in "a film by the <mask> Ang Lee"."""
+    return before[-_TITLE_CONTEXT:] + subwords.encode(" the"), mention + after[:_TITLE_CONTEXT]
+
+
+# Each gives the tokens before its mask, and those after it.
+QUESTIONS = {"is_a": _is_a, "title": _title}
+
+
+def question(
+    name: str, passage: Sentence, entity: Entity, subwords: Subwords, shape: Architecture
+) -> tuple[list[int], int]:
+    """Its tokens, and the mask's place among them."""
+    tokens = passage.tokens
+    mention = tokens[entity.start : entity.end]
+    if (text := subwords.tokenizer.decode(mention)).islower():  # Backbones know names by capitals.
+        mention = subwords.encode(f" {capwords(text)}")
+    left, right = QUESTIONS[name](tokens[: entity.start], mention, tokens[entity.end :], subwords)
+    return shape.framed([*left, shape.mask_token, *right]), len(shape.opening_tokens) + len(left)
 
 
 def fit_retyper(
@@ -46,7 +69,7 @@ def fit_retyper(
     names: Sequence[Sequence[int]],
     vocabulary: Params,
 ) -> Params:
-    """`names` has the tokens of each label's name."""
+    """For one question. `names` has the tokens of each label's name."""
     output = vocabulary["output" if "output" in vocabulary else "embedding"]
     name_vectors = np.stack([output[list(name)].mean(axis=0) for name in names])
     name_biases = np.stack([vocabulary["bias"][list(name)].mean() for name in names])

@@ -25,7 +25,9 @@ from oada_jax.settings import STEP_GROWTH, PredictSettings, Settings
 from oada_jax.training import tokens
 from oada_jax.training.tokens import TokenBatch, TokenCriterion, TokenExample, TokenShape
 
-_SPARSE = 0.07  # As a share of the text that is in entities.
+# Of the words that a new head puts in entities: in the outer layer, and in an inner one.
+_MOST_SHARE, _MOST_INNER_SHARE = 0.9, 0.07
+_UNUSED_LOGIT = -10.0
 # For up to 100 passages, the most steps times a passage's mean tokens. It keeps a recipe's budget.
 _MOST_WORK = 10_000
 _ENOUGH_STEPS = 120  # For the head to learn, however long the passages.
@@ -50,15 +52,19 @@ class SpanScheme(CandidateScheme):
         return max(_ENOUGH_STEPS, work / fmean(len(passage.tokens) for passage in passages))
 
     def new_head(self, seed: int) -> Params:
-        """A sparse layer starts out as often outside as it should be.
+        """Each layer starts out as often outside as it should be, and without its unused tags.
 
         Otherwise the backbone learns that first, by giving every word one state, and stays so.
         """
         head = new_tag_head(self.architecture.width, self.task.layers * self.tag_count, seed)
-        for depth, share in enumerate(self.task.coverage):
-            if depth or share < _SPARSE:
-                odds = (self.tag_count - 1) * (1 - min(share, _SPARSE)) / min(share, _SPARSE)
-                head["tags"]["bias"][depth * self.tag_count] = np.log(odds)
+        unused = [
+            2 * n + 1 for n, label in enumerate(self.labels) if label not in self.task.touching
+        ]
+        biases = head["tags"]["bias"].reshape(self.task.layers, self.tag_count)
+        biases[:, unused] = _UNUSED_LOGIT
+        for depth, coverage in enumerate(self.task.coverage):
+            share = min(coverage, _MOST_INNER_SHARE if depth else _MOST_SHARE)
+            biases[depth, 0] = np.log((self.tag_count - 1 - len(unused)) * (1 - share) / share)
         return head
 
     def criterion(self, model: Encoder, settings: Settings) -> TokenCriterion:
