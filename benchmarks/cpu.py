@@ -53,7 +53,7 @@ TORCH, GENERATE, CT2, ONNX = "PyTorch", "generate", "CTranslate2", "ONNX Runtime
 CT2_MAPPED = f"{CT2}, vocabulary map"
 CT2_BATCH_SIZE = 64  # Faster than 32 on dev sentences.
 
-Section = dict[str, Results]
+type Section = dict[str, Results]
 
 
 def train_and_predict(workload: Workload, scratch: Path, *, thorough: bool = False) -> Section:

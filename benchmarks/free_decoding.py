@@ -9,7 +9,7 @@ from oada_jax.preprocessing.orders import LEFT_TO_RIGHT
 from oada_jax.schemes.passages import Passage, gather
 from oada_jax.schemes.text import LABEL_WORDING, OCCURRENCE_MARK, TextScheme
 
-Tokens = Sequence[int]
+type Tokens = Sequence[int]
 
 
 def load_scheme(folder: Path) -> TextScheme:

@@ -19,7 +19,7 @@ from oada_jax.recipes.single import final_params, prepare
 from oada_jax.runtime import matmul_types
 from oada_jax.training.criterion import Example
 
-Batches = Sequence[Sequence[Example]]
+type Batches = Sequence[Sequence[Example]]
 
 
 class Training:

@@ -14,8 +14,8 @@ from oada_jax.evaluation.scores import score
 OURS = "oada_jax"
 WARM_UP_STEPS = 3
 
-Entrants = Mapping[str, tuple[Any, ...]]  # A name, and the arguments of its `Side`.
-Results = dict[str, dict[str, Any]]
+type Entrants = Mapping[str, tuple[Any, ...]]  # A name, and the arguments of its `Side`.
+type Results = dict[str, dict[str, Any]]
 
 
 def train_race(

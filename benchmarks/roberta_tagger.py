@@ -43,7 +43,7 @@ class Peer:
         random = np.random.default_rng(0)
         visits = np.concatenate([random.permutation(len(shots)) for _ in range(8 * steps)])
         self.model.train()
-        for batch in visits[: 8 * steps].reshape(steps, 8):
+        for batch in visits[: 8 * steps].reshape(steps, 8).tolist():
             documents = [shots[at] for at in batch]
             wanted = torch.tensor([tag for d in documents for tag in self.word_tags(d)])
             torch.nn.functional.cross_entropy(torch.cat(self.logits(documents)), wanted).backward()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from launch import tables
 from launch.grid import Cell
@@ -16,8 +16,7 @@ from oada_jax.evaluation.scores import score
 
 ROOT = Path(__file__).resolve().parent.parent
 
-Name = TypeVar("Name")
-Changes = Mapping[str, object]  # Settings, by dotted key.
+type Changes = Mapping[str, object]  # Settings, by dotted key.
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Study:
     out: Path = ROOT / "workdirs" / "results"
     record: Path = ROOT / "docs" / "results.csv"
 
-    def f1s(self, variants: Mapping[Name, Changes]) -> dict[Name, list[float]]:
+    def f1s[Name](self, variants: Mapping[Name, Changes]) -> dict[Name, list[float]]:
         """Of each variant on each split. Runs only what the record lacks."""
         cells = {name: self._cells(changes) for name, changes in variants.items()}
         every = list({cell.key: cell for cell in chain(*cells.values())}.values())

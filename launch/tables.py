@@ -15,7 +15,7 @@ from launch.grid import Cell
 from oada_jax import OadaError
 from oada_jax.atomic import write_atomically
 
-Record = dict[str, dict[str, str]]  # A row for each finished cell, by its key.
+type Record = dict[str, dict[str, str]]  # A row for each finished cell, by its key.
 
 _COLUMNS = (
     "key config changes k split seed evaluated_on sentences steps f1 precision recall member_f1"

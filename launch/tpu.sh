@@ -20,15 +20,15 @@ on_workers() {
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 tar -C "$(dirname "$0")/.." --exclude=__pycache__ -czf "$scratch/oada_jax.tar.gz" \
-  main.py configs oada_jax pyproject.toml requirements.txt README.md
+  main.py configs oada_jax pyproject.toml requirements.txt README.md .python-version
 gcloud compute tpus tpu-vm scp "$scratch/oada_jax.tar.gz" "$name:" --zone="$zone" --worker=all
 
-# The images' own Python may be older than 3.11, so uv brings one.
+# The images' own Python may be too old, so uv brings one.
 on_workers 'set -e
 mkdir -p oada_jax_run && cd oada_jax_run
 rm -rf configs oada_jax && tar -xzf ../oada_jax.tar.gz
 python3 -m pip install --quiet --upgrade --target .tools uv
-[ -d .venv ] || .tools/bin/uv venv --quiet --python 3.11 .venv
+[ -d .venv ] || .tools/bin/uv venv --quiet --python "$(cat .python-version)" .venv
 .tools/bin/uv pip install --quiet --python .venv -r requirements.txt "jax[tpu]" -e ".[gs]"'
 
 # Closing ssh does not signal its command. A signal to any one worker saves and stops them all.

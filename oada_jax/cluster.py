@@ -6,7 +6,7 @@ Every process must make the same calls here, in the same order. Alone, a process
 import os
 import pickle
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,8 +14,6 @@ from jax.experimental import multihost_utils
 
 from oada_jax import devices
 from oada_jax.errors import OadaError
-
-Value = TypeVar("Value")
 
 _DETECTION = {"slurm": "slurm", "tpu": "gcetpu"}  # JAX's names for them.
 _PATIENCE_SECONDS = 30  # With a process that is silent, or that stays when another leaves.
@@ -64,7 +62,7 @@ def is_leader() -> bool:
     return not jax.distributed.is_initialized() or jax.process_index() == 0
 
 
-def from_leader(work: Callable[[], Value]) -> Value:
+def from_leader[Value](work: Callable[[], Value]) -> Value:
     """Does `work` in the leader, and gives its result or its OadaError to every process."""
     if jax.process_count() == 1:
         return work()
@@ -83,7 +81,7 @@ def from_leader(work: Callable[[], Value]) -> Value:
     return outcome  # type: ignore[return-value]
 
 
-def gather(value: Value) -> list[Value]:
+def gather[Value](value: Value) -> list[Value]:
     """Each process's value, in the order of their numbers."""
     if jax.process_count() == 1:
         return [value]

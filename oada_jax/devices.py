@@ -6,13 +6,11 @@ Training spans the devices of every process. Prediction spans one process's, on 
 from collections.abc import Callable, Sequence
 from functools import cache
 from inspect import signature
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-
-Tree = TypeVar("Tree")
 
 _AXIS = "devices"
 
@@ -25,7 +23,7 @@ def local_count() -> int:
     return jax.local_device_count()
 
 
-def local_part(per_device: Sequence[Tree]) -> Sequence[Tree]:
+def local_part[Tree](per_device: Sequence[Tree]) -> Sequence[Tree]:
     """From an item for every device, those for this process's."""
     first = jax.process_index() * local_count()
     return per_device[first : first + local_count()]
@@ -66,17 +64,17 @@ def on_each(
     return decorate
 
 
-def replicate(tree: Tree) -> Tree:
+def replicate[Tree](tree: Tree) -> Tree:
     """Placed as `parallel` returns it, so that the second step reuses the first's compilation."""
     mesh = Mesh(np.array(jax.local_devices()), (_AXIS,))
     return jax.device_put(tree, NamedSharding(mesh, PartitionSpec()))
 
 
-def stack(per_device: Sequence[Tree]) -> Tree:
+def stack[Tree](per_device: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *per_device)
 
 
-def total(tree: Tree) -> Tree:
+def total[Tree](tree: Tree) -> Tree:
     """Inside `parallel`: the sum over devices."""
     # Over one device, XLA's all-reduce would still copy everything.
     return tree if jax.lax.axis_size(_AXIS) == 1 else jax.lax.psum(tree, _AXIS)

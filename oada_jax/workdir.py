@@ -93,7 +93,7 @@ def _conflict(folder: Path, settings: Settings, shots: str) -> str | None:
         stored = json.loads((folder / "config.json").read_bytes())
         # Through Settings, so that a key added since the run began takes its default.
         before = Settings.from_dict({**stored, "oada": stored["oada"]}).identity()
-    except (OadaError, ValueError, TypeError, KeyError):
+    except OadaError, ValueError, TypeError, KeyError:
         return "has a config.json that is not a run's"
     now = settings.identity()
     changes = [

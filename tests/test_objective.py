@@ -132,7 +132,8 @@ def test_hungarian_equals_scipy_on_one_pass(cases):
         matrix = np.full((len(pair.groups),) * 2, np.inf)
         for slot, entity in np.argwhere(np.equal.outer(pair.groups, pair.groups)):
             matrix[slot, entity] = cost(slot, entity).item()
-        matched = sum(map(cost, *linear_sum_assignment(matrix))) - log_probs[last, pair.closing[0]]
+        matched = sum(map(cost, *linear_sum_assignment(matrix), strict=True))
+        matched -= log_probs[last, pair.closing[0]]
         loss = (1 - TAU) * -log_probs[range(last + 1), pair.target].sum() + TAU * matched
         loss.backward()
         assert ours == pytest.approx(loss.item(), rel=1e-5)

@@ -89,6 +89,6 @@ def continued(
 def _is_prediction_for(line: bytes, text: Document | None) -> bool:
     try:
         untagged = json.dumps(json.loads(line) | {"entities": []}) + "\n"
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return False
     return text is not None and untagged == to_jsonl([text.with_entities(())])

@@ -6,7 +6,7 @@ from typing import Any
 from oada_jax.data.spans import GivenSpan, from_character_spans
 from oada_jax.document import Document
 
-Record = Mapping[str, Any]
+type Record = Mapping[str, Any]
 
 TEXT_KEYS = ("text", "sentence", "content", "data", "utterance", "document", "message", "body")
 _STARTS = ("start", "start_offset", "start_char", "begin")

@@ -10,7 +10,7 @@ from oada_jax.evaluation.terminal import printable
 THIN = 5  # Mentions.
 _SHOWN = 5  # Findings of each kind.
 
-Finding = tuple[str, str]  # Its kind, and the case.
+type Finding = tuple[str, str]  # Its kind, and the case.
 
 
 def describe(documents: Sequence[Document]) -> str:

@@ -12,7 +12,7 @@ from oada_jax.data.tokens import from_tags, from_token_spans, is_tag, spans_of_t
 from oada_jax.document import Document
 from oada_jax.errors import OadaError
 
-Row = tuple[int, list[str]]  # A line's number and its cells. A row with none ends a sentence.
+type Row = tuple[int, list[str]]  # A line's number and its cells. A row with none ends a sentence.
 
 # CoNLL-2003 has a column of these, which is no level of nesting.
 _CHUNK = regex.compile(r"O|.-(NP|VP|PP|ADJP|ADVP|SBAR|PRT|CONJP|INTJ|LST|UCP|NC|VC|PC)")

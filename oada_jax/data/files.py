@@ -20,7 +20,7 @@ SAMPLE_BYTES = 2**20
 # By preference. On a short text, the library's own ranking can put mojibake above valid UTF-8.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 
-Lines = Iterable[str]  # With their line ends.
+type Lines = Iterable[str]  # With their line ends.
 
 
 def read_lines(path: Path) -> list[str]:

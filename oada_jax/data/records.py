@@ -11,7 +11,7 @@ from oada_jax.data.character_records import LeftOut, read_label_studio, read_tex
 from oada_jax.data.files import Lines, located, parse_json, report_left_out
 from oada_jax.document import Document
 
-Placed = tuple[str, Any]  # A record, after its place in the file.
+type Placed = tuple[str, Any]  # A record, after its place in the file.
 
 _OPENING = regex.compile(
     r'\s*(\[\s*([{\[\]]|"([^"\\]|\\.)*"\s*[,\]])|\{\s*("([^"\\]|\\.)*"\s*:|\}))'

@@ -247,7 +247,7 @@ def _parsed(cell: str) -> Any:
         pass
     try:
         value = ast.literal_eval(cell)
-    except (ValueError, SyntaxError, RecursionError, MemoryError):
+    except ValueError, SyntaxError, RecursionError, MemoryError:
         value = None
     # Python would join NumPy's ['a' 'b'] into one string.
     if not isinstance(value, list) or (len(value) == 1 and regex.search(r"""['"]\s+['"]""", cell)):

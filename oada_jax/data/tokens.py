@@ -9,7 +9,7 @@ import regex
 from oada_jax.data.spans import label, offset
 from oada_jax.document import Document, Entity
 
-TokenSpan = tuple[int, int, str]  # The end is exclusive.
+type TokenSpan = tuple[int, int, str]  # The end is exclusive.
 
 _TAG = regex.compile(r"O|([BIESLUM])-(.+)|([BI])")
 _UNNAMED = "entity"  # The label in a corpus whose tags are only B, I and O.

@@ -7,7 +7,7 @@ import regex
 
 from oada_jax.document import Document
 
-Span = tuple[int, int]
+type Span = tuple[int, int]
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[\p{{L}}--[{_UNSPACED}]]"

@@ -15,7 +15,7 @@ from oada_jax.models.packing import Packing, lengths_of, padded
 from oada_jax.models.params import Params
 
 # From the network, its packed output, its input and their packing, to arrays that are packed too.
-Head = Callable[[Any, Array, Array, Packing], tuple[Array, ...]]
+type Head = Callable[[Any, Array, Array, Packing], tuple[Array, ...]]
 
 _CPU_TOKENS, _ACCELERATOR_TOKENS = 2**10, 2**14  # In a batch.
 

@@ -8,14 +8,12 @@ The functions here handle one row; the decode loop vmaps them.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
-
-Tree = TypeVar("Tree")
 
 # States of the automaton. Higher numbers are inside the opening or an ending.
 BETWEEN, MENTION, MARKED, DONE = range(4)
@@ -78,7 +76,7 @@ def build_grammar(
         for symbol in ending[:-1]:
             if moves[state, symbol] < 0:
                 moves[state, symbol] = next(unused)
-            state = moves[state, symbol]
+            state = int(moves[state, symbol])
         moves[state, ending[-1]], labels[state, ending[-1]] = BETWEEN, label
     moves[MARKED], labels[MARKED] = moves[MENTION], labels[MENTION]
     return Grammar(jnp.array(moves), jnp.array(labels), jnp.int32(start), jnp.bool_(nested))
@@ -174,5 +172,5 @@ def _record(grammar: Grammar, text: Text, cursor: Cursor, label: Array, log_prob
     return select(jnp.any(candidates), recorded, cursor._replace(state=jnp.int32(DONE)))
 
 
-def select(condition: Bool[Array, ""], then: Tree, otherwise: Tree) -> Tree:
+def select[Tree](condition: Bool[Array, ""], then: Tree, otherwise: Tree) -> Tree:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), then, otherwise)

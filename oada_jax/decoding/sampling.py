@@ -26,7 +26,7 @@ TOP_K = 50
 _FED = 64  # Nodes in a step.
 _SOURCE_CELLS, _FIRST_ROOM = 256, 512
 
-Tokens = tuple[int, ...]
+type Tokens = tuple[int, ...]
 
 
 class _Node(NamedTuple):

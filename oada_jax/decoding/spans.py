@@ -7,7 +7,6 @@ that begins an entity straight after another of that label.
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Float
@@ -15,7 +14,7 @@ from jaxtyping import Float
 from oada_jax.decoding.viterbi import Run, best_runs
 from oada_jax.document import Entity
 
-TagLogits = Float[np.ndarray, "words tags"]
+type TagLogits = Float[np.ndarray, "words tags"]
 
 _RECALL_BIAS, _SWITCH_COST = 0.5, 2.5
 # Fine-tuning on few examples leaves logits about this many times too large.
@@ -55,9 +54,6 @@ class Candidate:
         return Candidate(self.start, other.end, self.edges * other.edges, logits)
 
 
-Found = TypeVar("Found", Candidate, Entity)
-
-
 def candidates(sentences: Sequence[TagLogits], touching: Collection[int]) -> list[list[Candidate]]:
     """Only the labels in `touching` may have two entities side by side."""
     may_touch = np.isin(np.arange(sentences[0].shape[1] // 2), list(touching))
@@ -70,7 +66,7 @@ def candidates(sentences: Sequence[TagLogits], touching: Collection[int]) -> lis
     return [list(_scored(*own)) for own in zip(runs, log_odds, breaks, strict=True)]
 
 
-def joined(
+def joined[Found: (Candidate, Entity)](
     found: Sequence[Found], touching: Collection[object], join: Callable[[Found, Found], Found]
 ) -> list[Found]:
     """Makes one of neighbours that share a label, unless it may touch itself."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-Run = tuple[int, int, int]  # Its first word, the word after its last, and its label's number.
+type Run = tuple[int, int, int]  # Its first word, the word after its last, and its label's number.
 
 
 def best_runs(

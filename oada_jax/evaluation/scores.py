@@ -60,7 +60,7 @@ class Scores:
         rows = self.rows()
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join(
-            "  ".join([label.ljust(first), *map(str.rjust, cells, widths)])
+            "  ".join([label.ljust(first), *map(str.rjust, cells, widths, strict=True)])
             for label, *cells in rows
         )
 

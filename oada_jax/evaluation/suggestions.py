@@ -28,7 +28,7 @@ def most_informative(tagged: Iterable[Document], count: int) -> list[Document]:
         (_, words, document), _ = left.pop(best), likeness.pop(best)
         picked.append(document)
         overlaps = (len(words & other) / len(words | other) for _, other, _ in left)
-        likeness = list(map(max, likeness, overlaps))
+        likeness = list(map(max, likeness, overlaps, strict=True))
     return picked
 
 

@@ -16,7 +16,7 @@ from jaxtyping import Array, Int
 
 MAX_ORDERINGS = 24
 
-Ordering = tuple[int, ...]
+type Ordering = tuple[int, ...]
 
 
 class Slots(NamedTuple):

@@ -43,7 +43,7 @@ class StoredKeyValues(NamedTuple):
         )
 
 
-Context = KeyValues | StoredKeyValues
+type Context = KeyValues | StoredKeyValues
 
 
 def mask_bias(visible: Bool[Array, "*shape"]) -> Float[Array, "*shape"]:

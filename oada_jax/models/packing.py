@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Int, Shaped
 
 # A NumPy array on its way into a compiled function, where it will be a jax.Array.
-HostArray = Any
+type HostArray = Any
 
 
 def lengths_of(rows: Sequence[Sequence[int]]) -> HostArray:

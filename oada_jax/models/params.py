@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 
 from oada_jax.errors import OadaError
 
-Params = dict[str, Any]
+type Params = dict[str, Any]
 
 
 def split(params: Params, pattern: str) -> tuple[Params, Params]:

@@ -20,7 +20,7 @@ from oada_jax.models.dropout import Dropout
 from oada_jax.models.layers import FeedForward, Layer
 from oada_jax.models.packing import Packing
 
-Cache = tuple[StoredKeyValues, ...]
+type Cache = tuple[StoredKeyValues, ...]
 
 
 class Memory(NamedTuple):

@@ -11,7 +11,7 @@ from oada_jax.errors import OadaError
 from oada_jax.schemes.passages import Passage
 
 # From a sentence without its whitespace to each of those characters' depth in the tree.
-Parses = dict[str, list[int]]
+type Parses = dict[str, list[int]]
 
 
 def read_parses(path: Path) -> Parses:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from oada_jax.data.words import Span, split_words
 from oada_jax.document import Document, Entity
 
-Words = tuple[str, ...]
+type Words = tuple[str, ...]
 
 
 class Gazetteer:

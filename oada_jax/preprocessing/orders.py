@@ -10,7 +10,7 @@ from oada_jax.errors import OadaError
 from oada_jax.settings import PredictSettings
 
 # A permutation of the labels. The empty order stands for "from left to right".
-Order = tuple[str, ...]
+type Order = tuple[str, ...]
 LEFT_TO_RIGHT: Order = ()
 
 _ALL_ORDERS_UP_TO = 24

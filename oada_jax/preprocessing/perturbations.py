@@ -7,14 +7,11 @@ sentences by heart: which tokens are entities, and how many there are. These var
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import TypeVar
 
 import numpy as np
 
 from oada_jax.document import Entity, shifted
 from oada_jax.settings import PerturbSettings
-
-Item = TypeVar("Item")
 
 _CONTEXT_SWAP_SHARE = 0.3  # The rate for tokens outside entities, as a share of that inside.
 
@@ -102,5 +99,5 @@ def swap_tokens(
     return Sentence(tuple(tokens), sentence.word_edges, sentence.entities)
 
 
-def _pick(items: Sequence[Item], random: np.random.Generator) -> Item:
+def _pick[Item](items: Sequence[Item], random: np.random.Generator) -> Item:
     return items[int(random.integers(len(items)))]

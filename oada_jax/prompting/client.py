@@ -13,7 +13,7 @@ from oada_jax.settings import IclSettings
 _OPENAI = ("https", "api.openai.com")
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
-Messages = list[dict[str, str]]
+type Messages = list[dict[str, str]]
 
 
 class Reply(NamedTuple):
@@ -80,7 +80,7 @@ class Client:
         try:
             choice = completion.choices[0]
             text = (choice.message.content or "").strip()
-        except (AttributeError, LookupError, TypeError):  # The client checks no reply's shape.
+        except AttributeError, LookupError, TypeError:  # The client checks no reply's shape.
             raise OadaError(f"{self._endpoint} did not reply with a chat completion.") from None
         return Reply(text, choice.finish_reason in ("stop", "eos", "eos_token"))
 

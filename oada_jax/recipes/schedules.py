@@ -64,4 +64,4 @@ def make_schedules(
             seed=seed,
         )
 
-    return list(map(schedule, datasets, seeds))
+    return list(map(schedule, datasets, seeds, strict=True))

@@ -20,9 +20,9 @@ from oada_jax.models.params import Params
 from oada_jax.models.subwords import Subwords
 from oada_jax.preprocessing.perturbations import Sentence
 
-States = Float[np.ndarray, "mentions width"]
-Logits = Float[np.ndarray, "mentions labels"]
-Tokens = tuple[int, ...]
+type States = Float[np.ndarray, "mentions width"]
+type Logits = Float[np.ndarray, "mentions labels"]
+type Tokens = tuple[int, ...]
 
 # On each side of the mention. More context is slower, and distracts from the mention.
 _IS_A_CONTEXT, _TITLE_CONTEXT = 12, 6

@@ -9,7 +9,7 @@ from oada_jax.models.dropout import Dropout
 from oada_jax.models.network import Network
 from oada_jax.models.params import Params
 
-Metrics = dict[str, Array]
+type Metrics = dict[str, Array]
 
 
 class Example(Protocol):

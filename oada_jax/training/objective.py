@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,8 +25,6 @@ from oada_jax.models.seq2seq import Seq2Seq
 from oada_jax.models.stack import Memory
 from oada_jax.settings import OadaSettings
 from oada_jax.training.batches import Batch, BatchShape
-
-Carry = TypeVar("Carry")
 
 
 class Losses(NamedTuple):
@@ -201,7 +199,7 @@ class Objective:
         )
         return sequence_nll(log_probs, targets, chunk.lengths), log_probs
 
-    def _over_chunks(
+    def _over_chunks[Carry](
         self,
         priorities: Callable[[Carry], Float[Array, "pairs orderings"]],
         body: Callable[[Chunk, Carry], Carry],

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from oada_jax.training.criterion import Example
-
-Item = TypeVar("Item", bound=Example)
 
 _BLOCK_STEPS = 32
 
@@ -55,7 +53,7 @@ class Schedule:
         return np.random.default_rng([self.seed, *stream]).permutation(count).tolist()
 
 
-def deal(examples: Sequence[Item], hands: int) -> list[list[Item]]:
+def deal[Item: Example](examples: Sequence[Item], hands: int) -> list[list[Item]]:
     """Splits examples evenly in number and, greedily, in source and target tokens."""
     sizes = np.array([(len(example.source), len(example.target)) for example in examples], float)
     sizes /= np.maximum(sizes.sum(axis=0), 1)

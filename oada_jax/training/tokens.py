@@ -55,7 +55,7 @@ class TokenShape(NamedTuple):
         return Packing.of(batch.target_lengths, self.target, self.target_tokens)
 
 
-Logits = Float[Array, "target_tokens classes"]
+type Logits = Float[Array, "target_tokens classes"]
 
 
 def tag_logits(network: Encoder, batch: TokenBatch, shape: TokenShape, dropout: Dropout) -> Logits:
