@@ -96,7 +96,7 @@ def tags(scratch: Path) -> Section:
 
 def other_scheme(config: str, scratch: Path) -> Section:
     """It has no peer. Compare it with the `conll` section."""
-    workload = Workload(config, SAMPLED)
+    workload = Workload(config, {**SAMPLED, "data.evaluate_size": 300})
     train = train_race({OURS: ours_training(workload)}, rounds=5, save_to=scratch)
     taggers = {OURS: ("ours.Prediction", scratch)}
     return {"train": train, "predict": predict_race(taggers, workload.gold(), rounds=2)}
