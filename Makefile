@@ -35,8 +35,8 @@ RECIPE_CORPORA := conll2003 mit_movie snips wnut17
 recipes: $(VENV)/.bench-tools
 	$(SWEEP) configs/recipe_balanced.py --vary data.corpus $(RECIPE_CORPORA) $(SPLITS) \
 		--vary data.evaluate_size 700 --into docs/recipes.md balanced
-	$(SWEEP) configs/recipe_best.py --vary data.corpus mit_movie --vary data.evaluate_size 700 \
-		--into docs/recipes.md best
+	$(SWEEP) configs/recipe_fast.py --vary data.corpus $(RECIPE_CORPORA) \
+		--vary data.evaluate_size 700 --into docs/recipes.md fast
 	$(BIN)/python -m benchmarks.roberta_tagger $(RECIPE_CORPORA) --size 700
 
 # A cell that is not in the record needs the paraphraser of configs/paws_paraphraser_small.py.
