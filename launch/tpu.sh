@@ -24,6 +24,7 @@ tar -C "$(dirname "$0")/.." --exclude=__pycache__ -czf "$scratch/oada_jax.tar.gz
 gcloud compute tpus tpu-vm scp "$scratch/oada_jax.tar.gz" "$name:" --zone="$zone" --worker=all
 
 # The images' own Python may be too old, so uv brings one.
+# shellcheck disable=SC2016 # It expands on the workers.
 on_workers 'set -e
 mkdir -p oada_jax_run && cd oada_jax_run
 rm -rf configs oada_jax && tar -xzf ../oada_jax.tar.gz
