@@ -29,7 +29,7 @@ SUITING_SCHEME: dict[str, dict[str, Any]] = {
 _FAST_SPANS = {"train.head_speedup": 10.0}
 _STUDENT = {
     "model.retyping": False,
-    "train.epochs": 3,
+    "train.epochs": 2,
     "train.batch_size": 16,
     # Its many lessons need less noise.
     "perturb.crop": 0.0,
