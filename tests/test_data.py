@@ -9,11 +9,13 @@ from pathlib import Path
 import pytest
 
 from oada_jax import Document, Entity, OadaError, read
+from oada_jax.data.corpora import Corpus
 from oada_jax.data.jsonl import to_jsonl
-from oada_jax.data.sampling import sample_shots
+from oada_jax.data.sampling import sample_shots, sample_utterances
 from oada_jax.data.tokens import spans_of_tags
 from oada_jax.data.windows import split_windows
 from oada_jax.data.words import split_words
+from oada_jax.settings import DataSettings
 from tests.tiny import marked
 
 COLUMNS = (
@@ -167,6 +169,16 @@ def test_the_sampler_reaches_k_rarest_first_and_stops():
         counts.update(entity.label for entity in shot.entities)
     assert min(counts[label] for label in "abc") >= 5
     assert shots == sample_shots(pool, 5, seed=1) != sample_shots(pool, 5, seed=2)
+
+
+@pytest.mark.parametrize("sample", [sample_shots, sample_utterances])
+def test_no_shot_is_a_test_sentence_and_the_other_shots_stay(sample):
+    pool, five = [marked(f"[{n}|x] said") for n in range(40)], DataSettings(k=5)
+    first, *others = sample(pool, 5, five.split)
+    parts = {"train": pool, "test": [Document(first.text)]}
+    shots = Corpus(parts.__getitem__, sample=sample).training_set(five)
+    assert shots[:4] == others
+    assert len(shots) == 5 and shots[4] in pool and shots[4] != first
 
 
 def test_reading_data_does_not_import_jax():

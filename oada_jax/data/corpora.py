@@ -10,7 +10,7 @@ from oada_jax.data.paws import read_paws, read_small_paws
 from oada_jax.data.reading import read
 from oada_jax.data.sampling import hold_out, sample_shots, sample_utterances, shuffled
 from oada_jax.data.tfds import read_tfds
-from oada_jax.document import Document
+from oada_jax.document import Document, untagged
 from oada_jax.errors import OadaError
 from oada_jax.settings import DataSettings
 
@@ -37,7 +37,15 @@ class Corpus:
             chosen = shuffled(len(documents), settings.split)[:count]
             return [documents[at] for at in sorted(chosen)]
         public = self.public_shots(settings.k, settings.split)
-        return public or self.sample(self.read("train"), settings.k, settings.split)
+        return public or self.sample(self._candidates(), settings.k, settings.split)
+
+    def _candidates(self) -> list[Document]:
+        """The training set, where sentences that are also in the test set have no entity to draw.
+
+        They keep their places, on which the other draws depend.
+        """
+        tested = {document.text for document in self.read("test")}
+        return [untagged(d) if d.text in tested else d for d in self.read("train")]
 
     def unlabelled(self) -> list[str]:
         """The training set's texts, without those that are also in a set that is scored."""
