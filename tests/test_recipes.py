@@ -233,8 +233,15 @@ def test_a_new_head_is_as_often_outside_as_the_text_and_inner_layers_more(tagger
 
 
 def test_a_student_is_smaller_and_learns_its_teachers_labels(tiny, tmp_path, monkeypatch):
-    lessons, fit = [], single.fit
-    monkeypatch.setattr(single, "fit", lambda d, *a, **k: lessons.append(d) or fit(d, *a, **k))
+    lessons, heads, fit = [], [], single.fit
+
+    def watched(documents, *arguments, **options):
+        tagger, report = fit(documents, *arguments, **options)
+        lessons.append(documents)
+        heads.append(jax.tree.map(np.array, tagger.params["tags"]))
+        return tagger, report
+
+    monkeypatch.setattr(single, "fit", watched)
     texts = [f"To New York with Zoë {number}" for number in range(200)]
     own = settings(tiny, student_words=600, student_layers=1)
     pupil, _ = student.fit(
@@ -255,6 +262,8 @@ def test_a_student_is_smaller_and_learns_its_teachers_labels(tiny, tmp_path, mon
     assert "block_0" in loaded.params["encoder"] and "block_1" not in loaded.params["encoder"]
     assert (loaded.history["documents"], loaded.history["unlabelled"]) == (3, 100)
     assert loaded.predict("Leeds").text == "Leeds"
+    for name, trained in heads[1].items():
+        np.testing.assert_allclose(loaded.params["tags"][name], 1.2 * trained, rtol=1e-6)
 
     monkeypatch.delattr(Tagger, "predict")  # A resumed run has the teacher's labels already.
     student.fit(FLAT, texts, own, workdir=tmp_path)

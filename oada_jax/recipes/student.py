@@ -23,6 +23,8 @@ from oada_jax.training.loop import TrainReport
 FEWEST_WORDS = 10_000
 _SURE = 0.6
 _LABELLED_SHARE = 0.05  # The labelled documents are repeated up to this share of its lessons.
+# Scores allow for the inflated logits of a model that learned few sentences. A student's are lower.
+_LOGIT_SCALE = 1.2
 
 
 def fit(
@@ -112,4 +114,7 @@ def _distil(
     if teacher.scheme.architecture.decoder_layers:
         backbone = default_backbone([document.text for document in labelled])
     own = student_settings(settings, backbone).but({"model.label_names": teacher.scheme.task.names})
-    return single.fit(lessons, own, pretokenized=pretokenized, workdir=workdir)[0]
+    student, _ = single.fit(lessons, own, pretokenized=pretokenized, workdir=workdir)
+    head = {name: _LOGIT_SCALE * array for name, array in student.params["tags"].items()}
+    student.params = student.params | {"tags": head}
+    return student
