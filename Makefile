@@ -37,6 +37,8 @@ recipes: $(VENV)/.bench-tools
 		--vary data.evaluate_size 700 --into docs/recipes.md balanced
 	$(SWEEP) configs/recipe_fast.py --vary data.corpus $(RECIPE_CORPORA) \
 		--vary data.evaluate_size 700 --into docs/recipes.md fast
+	$(SWEEP) configs/recipe_best.py --vary data.corpus conll2003 mit_movie \
+		--vary data.k 5 50 10 20 $(SPLITS) --vary data.evaluate_size 700 --into docs/recipes.md best
 	$(BIN)/python -m benchmarks.roberta_tagger $(RECIPE_CORPORA) --size 700
 
 # A cell that is not in the record needs the paraphraser of configs/paws_paraphraser_small.py.

@@ -271,7 +271,7 @@ def test_a_student_is_smaller_and_learns_its_teachers_labels(tiny, tmp_path, mon
 
 
 @pytest.mark.parametrize(
-    ("count", "tokens", "steps"), [(10, 20, 125), (100, 10, 521), (100, 40, 250), (100, 128, 120)]
+    ("count", "tokens", "steps"), [(10, 20, 125), (100, 10, 521), (100, 40, 200), (100, 128, 120)]
 )
 def test_long_passages_get_fewer_steps_by_default(tagger, count, tokens, steps):
     passages = tagger.scheme.passages(Document(" ".join("a" * tokens))) * count

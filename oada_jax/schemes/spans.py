@@ -29,7 +29,7 @@ from oada_jax.training.tokens import TokenBatch, TokenCriterion, TokenExample, T
 _MOST_SHARE, _MOST_INNER_SHARE = 0.9, 0.07
 _UNUSED_LOGIT = -10.0
 # For up to 100 passages, the most steps times a passage's mean tokens. It keeps a recipe's budget.
-_MOST_WORK = 10_000
+_MOST_WORK = 8_000
 _ENOUGH_STEPS = 120  # For the head to learn, however long the passages.
 
 
