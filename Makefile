@@ -35,6 +35,7 @@ RECIPE_CORPORA := conll2003 mit_movie snips wnut17
 recipes: $(VENV)/.bench-tools
 	$(SWEEP) configs/recipe_balanced.py --vary data.corpus $(RECIPE_CORPORA) $(SPLITS) \
 		--vary data.evaluate_size 700 --into docs/recipes.md balanced
+	$(SWEEP) configs/recipe_balanced.py --vary data.corpus genia --vary data.evaluate_size 300
 	$(SWEEP) configs/recipe_fast.py --vary data.corpus $(RECIPE_CORPORA) \
 		--vary data.evaluate_size 700 --into docs/recipes.md fast
 	$(SWEEP) configs/recipe_best.py --vary data.corpus conll2003 mit_movie \

@@ -5,6 +5,7 @@ import mmap
 import os
 import platform
 import sys
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -71,16 +72,21 @@ def peak_gigabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
+@cache
+def cpu_flags() -> frozenset[str]:
+    """Only Linux lists them."""
+    cpu = Path("/proc/cpuinfo")
+    return frozenset(cpu.read_text().split() if cpu.exists() else ())
+
+
 def matmul_types(requested: str = "auto") -> tuple[str, bool]:
     """The dtype of matmul operands, and whether weights that do not change take int8 instead."""
     if requested != "auto":
         return requested, False
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        cpu = Path("/proc/cpuinfo")
-        flags = set(cpu.read_text().split()) if cpu.exists() else set()
-        has_bfloat16 = bool(flags & {"avx512_bf16", "amx_bf16"})
-        return "bfloat16" if has_bfloat16 else "float32", "avx512_vnni" in flags
+        has_bfloat16 = bool(cpu_flags() & {"avx512_bf16", "amx_bf16"})
+        return "bfloat16" if has_bfloat16 else "float32", "avx2" in cpu_flags()
     # NVIDIA has bfloat16 from compute capability 8; AMD names its chips "gfx..." instead.
     major = str(getattr(device, "compute_capability", "")).split(".")[0]
     return "float32" if major.isdigit() and int(major) < 8 else "bfloat16", False

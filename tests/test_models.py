@@ -120,7 +120,10 @@ def test_bfloat16_matmul_rounds_its_operands_but_not_its_sums():
         np.testing.assert_allclose(ours, exact, atol=1e-4)
 
 
-def test_int8_matmul_is_exact_on_its_grid_and_close_elsewhere():
+@pytest.mark.parametrize("flag", ["avx2", "avx512_vnni"])
+def test_int8_matmul_is_exact_on_its_grid_and_close_elsewhere(flag, monkeypatch):
+    monkeypatch.setattr("oada_jax.models.int8.cpu_flags", lambda: {flag})
+
     def both_ways(x, weight, cotangent):
         y, vjp = jax.vjp(lambda x: int8_matmul(x, quantize(weight)), x)
         return zip((y, *vjp(jnp.array(cotangent))), (x @ weight.T, cotangent @ weight), strict=True)

@@ -306,6 +306,12 @@ def test_only_doubtful_entities_follow_the_rest_of_the_text():
     ]
 
 
+def test_agreement_gives_no_two_neighbours_one_label():
+    sure = Document("Leeds", (Entity(0, 5, "club", 0.9),))
+    split = Document("Leeds United", (Entity(0, 5, "city", 0.4), Entity(6, 12, "club", 0.9)))
+    assert [e.label for e in student.agreed([sure, split])[1].entities] == ["city", "club"]
+
+
 def test_too_little_unlabelled_text_is_reported_and_a_huge_one_is_cut():
     with pytest.warns(OadaWarning, match="has 2 words"):
         assert student.sample_unlabelled(["Too few", ""], [], 40_000) == []

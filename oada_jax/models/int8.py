@@ -1,8 +1,8 @@
-"""Dense layers in 8 bits, for weights that do not change: twice bfloat16's rate on a CPU.
+"""Dense layers in 8 bits, for weights that do not change: a CPU's fastest matmul.
 
 Weights have a scale for each output, and activations one for each token, so a token's result does
-not depend on its batch. Activations are unsigned: x86's VNNI multiplies only unsigned by signed
-bytes, and XLA runs signed by signed slower than bfloat16.
+not depend on its batch. XLA's fast kernel takes unsigned activations with VNNI, and signed ones
+with plain AVX2. Both give the same integers.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int8, Int32
+
+from oada_jax.runtime import cpu_flags
 
 _LARGEST, _ZERO = 127, 128
 
@@ -49,15 +51,22 @@ int8_matmul.defvjp(
 def _contract(x: Array, values: Array, sums: Array, *, axis: int) -> Array:
     scales = _row_scales(x)[:, None]
     unsigned = (x * (1 / scales) + (_ZERO + 0.5)).astype(jnp.uint8)
-    product = jax.lax.dot_general(
-        unsigned,
+    if "avx512_vnni" in cpu_flags():
+        product = _integer_product(unsigned, values, axis) - _ZERO * sums
+    else:
+        product = _integer_product((unsigned ^ _ZERO).view(jnp.int8), values, axis)
+    return product * scales
+
+
+def _integer_product(rounded: Array, values: Array, axis: int) -> Array:
+    return jax.lax.dot_general(
+        rounded,
         values,
         (((1,), (axis,)), ((), ())),
         # Without a named algorithm, JAX widens operands of different types.
         precision=jax.lax.DotAlgorithmPreset.DEFAULT,
         preferred_element_type=jnp.int32,
     )
-    return (product - _ZERO * sums) * scales
 
 
 def _row_scales(x: Float[Array, "rows columns"]) -> Float[Array, "rows"]:

@@ -16,6 +16,7 @@ from oada_jax.progress import TextBar
 from oada_jax.recipes import single
 from oada_jax.recipes.kept import made_once
 from oada_jax.recipes.presets import default_backbone, student_settings
+from oada_jax.recipes.task import touching_labels
 from oada_jax.settings import Settings
 from oada_jax.tagger import Tagger
 from oada_jax.training.loop import TrainReport
@@ -90,7 +91,12 @@ def agreed(documents: Sequence[Document]) -> list[Document]:
         is_sure = (entity.score or 0) >= _SURE
         return entity if is_sure else replace(entity, label=max(own, key=own.__getitem__))
 
-    return [d.with_entities(relabelled(e, d) for e in d.entities) for d in documents]
+    def mended(document: Document) -> Document:
+        changed = document.with_entities(relabelled(e, document) for e in document.entities)
+        # One such lesson would let the student split any name of that label.
+        return changed if touching_labels(changed) <= touching_labels(document) else document
+
+    return list(map(mended, documents))
 
 
 def _distil(

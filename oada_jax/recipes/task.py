@@ -1,7 +1,7 @@
 """What a set of labelled documents asks of a tagger."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from oada_jax.document import Document, in_layers, labels_of
@@ -36,12 +36,15 @@ def make_task(documents: Sequence[Document], settings: Settings) -> Task:
         instructions=settings.oada.instructions,
         layers=len(covered),
         coverage=[covered[depth] / characters for depth in range(len(covered))],
-        touching=sorted({label for document in documents for label in _touching(document)}),
+        touching=sorted(set().union(*map(touching_labels, documents))),
     )
 
 
-def _touching(document: Document) -> Iterator[str]:
-    for layer in in_layers(document.entities):
-        for left, right in pairwise(layer):
-            if left.label == right.label and not document.text[left.end : right.start].strip():
-                yield left.label
+def touching_labels(document: Document) -> set[str]:
+    """Those with two entities side by side."""
+    return {
+        left.label
+        for layer in in_layers(document.entities)
+        for left, right in pairwise(layer)
+        if left.label == right.label and not document.text[left.end : right.start].strip()
+    }
