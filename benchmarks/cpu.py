@@ -51,6 +51,7 @@ CONLL = Workload("conll_5shot")
 SAMPLED = {"data.evaluate_on": "dev", "data.evaluate_size": 600}
 TORCH, GENERATE, CT2, ONNX = "PyTorch", "generate", "CTranslate2", "ONNX Runtime"
 CT2_MAPPED = f"{CT2}, vocabulary map"
+SHALLOW = f"{OURS}, three layers"
 CT2_BATCH_SIZE = 64  # Faster than 32 on dev sentences.
 
 type Section = dict[str, Results]
@@ -108,17 +109,17 @@ def student(scratch: Path) -> Section:
     train_untimed(workload, scratch)
     with Side("ctranslate2_peer.Converter") as converter:
         converter.timed("convert", scratch)
-    command = ["main.py", "--config=configs/recipe_best.py", f"--workdir={scratch / 'best'}"]
-    quick = {**SAMPLED, "train.members": 1, "student.words": 5000}
-    _command(
-        [*command, *(f"--config.{key}={value}" for key, value in quick.items())], {**os.environ}
-    )
-    (scratch / "best" / "model").rename(scratch / "best" / "tagger")
-    taggers = {
-        OURS: ("ours.Prediction", scratch / "best"),
-        CT2: ("ctranslate2_peer.Translator", scratch, CT2_BATCH_SIZE, False),
-    }
-    return {"predict": predict_race(taggers, workload.gold(), rounds=2)}
+    taggers: dict[str, tuple[Any, ...]] = {}
+    for name, changes in ((OURS, {}), (SHALLOW, {"student.layers": 3})):
+        workdir = scratch / name
+        quick = {**SAMPLED, "train.members": 1, "student.words": 5000, **changes}
+        flags = [f"--config.{key}={value}" for key, value in quick.items()]
+        command = ["main.py", "--config=configs/recipe_best.py", f"--workdir={workdir}", *flags]
+        _command(command, {**os.environ})
+        (workdir / "model").rename(workdir / "tagger")
+        taggers[name] = ("ours.Prediction", workdir)
+    taggers[CT2] = ("ctranslate2_peer.Translator", scratch, CT2_BATCH_SIZE, False)
+    return {"predict": predict_race(taggers, workload.gold(), rounds=4)}
 
 
 def sampling(_: Path) -> Section:
@@ -216,8 +217,9 @@ def ratios(sections: dict[str, Section]) -> dict[str, float]:
         found["tags_train_vs_pytorch"] = lead(tagging["train"], TORCH)
         found["tags_predict_vs_pytorch"] = lead(tagging["predict"], TORCH)
         found["tags_predict_vs_onnx_runtime"] = lead(tagging["predict"], ONNX, f"{ONNX}, int8")
-    if "student" in sections:
-        found["student_vs_ctranslate2"] = lead(sections["student"]["predict"], CT2)
+    if students := sections.get("student", {}).get("predict"):
+        found["student_vs_ctranslate2"] = lead(students, CT2)
+        found["three_layer_student_vs_ctranslate2"] = lead(students, CT2, ours=SHALLOW)
     if "sampling" in sections:
         found["sampling_vs_generate"] = lead(sections["sampling"]["sample"], GENERATE)
     return found

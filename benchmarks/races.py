@@ -67,8 +67,9 @@ def predict_race(
     with ExitStack() as stack:
         sides = {name: stack.enter_context(Side(*how)) for name, how in entrants.items()}
         # Ours compiles for the sizes that it meets.
+        warm_ups = {name: texts if name.startswith(OURS) else alone for name in sides}
         results: Results = {
-            name: {"warm_up_seconds": side.timed("predict", texts if name == OURS else alone)[1]}
+            name: {"warm_up_seconds": side.timed("predict", warm_ups[name])[1]}
             for name, side in sides.items()
         }
         turns: dict[str, list[tuple[int, float]]] = {name: [] for name in sides}
@@ -116,9 +117,9 @@ def ours_training(workload: Workload) -> tuple[Any, ...]:
     return "ours.Training", workload
 
 
-def lead(results: Results, *peers: str) -> float:
+def lead(results: Results, *peers: str, ours: str = OURS) -> float:
     """Our rate, as a multiple of the best of those peers'."""
-    return results[OURS]["rate"] / max(results[peer]["rate"] for peer in peers)
+    return results[ours]["rate"] / max(results[peer]["rate"] for peer in peers)
 
 
 def table(title: str, results: Results) -> str:

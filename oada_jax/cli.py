@@ -13,7 +13,7 @@ from oada_jax.data.writers import WRITERS
 from oada_jax.errors import OadaError, OadaWarning
 from oada_jax.evaluation.terminal import printable
 from oada_jax.recipes.presets import RECIPES
-from oada_jax.settings import AUGMENTERS, SCHEME_NAMES, AugmentSettings
+from oada_jax.settings import AUGMENTERS, SCHEME_NAMES, AugmentSettings, StudentSettings
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -88,6 +88,8 @@ def _training(add: Any) -> None:
     add("--recipe", choices=RECIPES, default="balanced", help="default: %(default)s")
     add("--unlabelled", type=Path, metavar="FILE", help="text to teach a small, fast student on")
     add("--column", metavar="NAME", help="the column or field that holds the unlabelled text")
+    about = f"fewer are faster, and less accurate (default: {StudentSettings.layers})"
+    add("--student-layers", type=_number(int, 1), metavar="N", help=about)
     add("--backbone", help="a BERT, RoBERTa, BART or T5 (default: a RoBERTa, by language)")
     add("--scheme", choices=SCHEME_NAMES, help="default: spans, or text with BART or T5")
     add("--steps", type=_number(int, 1), help="default: grows with the file")

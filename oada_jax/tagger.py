@@ -55,11 +55,13 @@ class Tagger:
         augment: str = "",
         paraphraser: str = AugmentSettings.paraphraser,
         members: int | None = None,
+        student_layers: int | None = None,
     ) -> "Tagger":
         """Trains on labelled documents. `labels` gives plain words, such as {"PER": "person"}.
 
         `recipe` is "fast", "balanced" or "best", and the arguments after `labels` override it.
         With `unlabelled` texts, the result is a small student that has learned from them too.
+        Fewer `student_layers` make it faster, and less accurate.
         `augment` names augmenters, joined by commas. Several `members` make an ensemble that votes.
         """
         # Recipes build taggers; loading needs none of them.
@@ -70,10 +72,12 @@ class Tagger:
             raise TypeError("Tagger.fit takes Documents, such as those from oada_jax.read(path).")
         if isinstance(unlabelled, str | Path):
             raise TypeError("unlabelled takes a list of texts, not one text or a file's name.")
+        if student_layers is not None and unlabelled is None:
+            raise OadaError("The student's layers are set, but a student needs unlabelled text.")
         backbone = str(backbone or presets.default_backbone([d.text for d in documents]))
         scheme = scheme or ("spans" if is_encoder(backbone) else "text")
         chosen = {"seed": seed, "model.label_names": dict(labels or {})}
-        chosen |= {"train.steps": steps, "train.members": members}
+        chosen |= {"train.steps": steps, "train.members": members, "student.layers": student_layers}
         settings = presets.recipe_settings(recipe, backbone, scheme).but(
             {key: value for key, value in chosen.items() if value is not None}
         )

@@ -15,6 +15,7 @@ from oada_jax import Document, OadaError, Tagger, cli, read
 from oada_jax.cli import main
 from oada_jax.commands import streaming, tagging, training
 from oada_jax.data.jsonl import to_jsonl
+from oada_jax.recipes import student
 from tests.tiny import marked
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -189,3 +190,14 @@ def test_crossval_tags_each_document_with_a_model_that_did_not_see_it(oada, monk
     assert json.loads(oada("crossval", LESSONS, "--folds", 2, "--json"))["correct"] == 7
     assert [len(documents) for documents in seen] == [2, 2]
     assert {*seen[0], *seen[1]} == set(read(LESSONS))
+
+
+@pytest.mark.filterwarnings("ignore:The model has not learned")
+def test_fit_teaches_a_student_of_the_chosen_depth(oada, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(student, "FEWEST_WORDS", 10)
+    (inbox := tmp_path / "inbox.txt").write_text("".join(f"To Leeds {n}\n" for n in range(8)))
+    fit = ("fit", LESSONS, "--out", tmp_path / "model", "--backbone", tiny("bert"), "--steps", 2)
+    assert "needs unlabelled text" in oada(*fit, "--student-layers", 1, status=1)
+    oada(*fit, "--student-layers", 1, "--unlabelled", inbox)
+    tagger = Tagger.load(tmp_path / "model")
+    assert (tagger.scheme.architecture.encoder_layers, tagger.history["unlabelled"]) == (1, 8)
