@@ -26,8 +26,6 @@ def prepare_process() -> None:
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
         _drop_unfinished_compilations(folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    # Otherwise transformers warns that it has no PyTorch, which we never use.
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     # Known before JAX finds its devices, which is too late for XLA's flags.
     if os.environ.get("JAX_PLATFORMS") == "cpu" or not any(map(find_spec, _ACCELERATORS)):
         _keep_rematerialisation()

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -229,3 +231,12 @@ def test_a_t5_folder_with_only_a_sentencepiece_model_loads(tiny, tmp_path):
 def test_a_backbone_that_is_nowhere_is_explained(tmp_path):
     with pytest.raises(OadaError, match="is not a folder"):
         load_backbone(str(tmp_path / "absent"))
+
+
+def test_a_backbone_loads_in_silence_without_pytorch(tiny):
+    program = (
+        "import sys; sys.modules['torch'] = None;"
+        "from oada_jax.models.pretrained import load_backbone; load_backbone(sys.argv[1])"
+    )
+    done = subprocess.run([sys.executable, "-c", program, tiny("bert")], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

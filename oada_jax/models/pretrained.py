@@ -1,5 +1,6 @@
 """Brings in a pretrained backbone, by Hugging Face name or from a folder."""
 
+import logging
 import re
 from dataclasses import replace
 from functools import cache
@@ -63,10 +64,23 @@ def load_subwords(folder: Path) -> Subwords:
     return Subwords(tokenizer.backend_tokenizer, tokenizer.unk_token_id)
 
 
-def _load_tokenizer(folder: Path) -> Any:
-    from transformers import AutoTokenizer  # Slow to import, and a saved tagger needs none of it.
+def _transformers() -> ModuleType:
+    """Slow to import, and a saved tagger needs none of it."""
 
-    tokenizer = AutoTokenizer.from_pretrained(folder)
+    def concerns_us(record: logging.LogRecord) -> bool:
+        return "PyTorch was not found" not in record.getMessage()  # Our models need none.
+
+    logger = logging.getLogger("transformers")
+    logger.addFilter(concerns_us)
+    try:
+        import transformers
+    finally:
+        logger.removeFilter(concerns_us)
+    return transformers
+
+
+def _load_tokenizer(folder: Path) -> Any:
+    tokenizer = _transformers().AutoTokenizer.from_pretrained(folder)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise OadaError(f"{folder} has no tokenizer. Put the model's tokenizer.json there.")
     return tokenizer
@@ -90,10 +104,8 @@ def load_model(
 
     `masked_words` asks for an encoder's pretrained head. None takes it if the checkpoint has one.
     """
-    from transformers import AutoConfig
-
     checkpoint = _Checkpoint(folder)
-    config = AutoConfig.from_pretrained(folder)
+    config = _transformers().AutoConfig.from_pretrained(folder)
     if config.model_type not in FAMILIES:
         raise OadaError(
             f"{folder} holds a {config.model_type} model. Supported: {', '.join(FAMILIES)}."
